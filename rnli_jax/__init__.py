@@ -1,0 +1,1 @@
+"""Measure hypothesis-only bias in NLI models, and train it away."""

@@ -1,0 +1,1 @@
+"""Files -> labelled pairs -> token ids -> batches. NumPy only: nothing here imports JAX."""

@@ -1,0 +1,16 @@
+"""The errors that reach a user as a message rather than as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A fault in what the user gave us. The command line prints it and exits with status 2."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the choice nearest to a mistyped word, or all of them if none is near."""
+    choices = list(choices)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(choices)}."
