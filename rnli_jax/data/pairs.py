@@ -1,5 +1,6 @@
 """Labelled sentence pairs, as text."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 
@@ -26,5 +27,26 @@ class Pairs:
     labels: NDArray[np.int8]
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
+    @classmethod
+    def join(cls, parts: Sequence["Pairs"], name: str) -> "Pairs":
+        """The pairs of all the parts, one part after another."""
+        dropped: collections.Counter[str] = collections.Counter()
+        for part in parts:
+            dropped.update(part.dropped)
+        return cls(
+            name,
+            [premise for part in parts for premise in part.premises],
+            [hypothesis for part in parts for hypothesis in part.hypotheses],
+            np.concatenate([part.labels for part in parts]),
+            dict(dropped),
+        )
+
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, rows: NDArray[np.integer], name: str) -> "Pairs":
+        """The pairs at the given indices. `dropped` still describes the whole source."""
+        indices = rows.tolist()
+        premises = [self.premises[row] for row in indices]
+        hypotheses = [self.hypotheses[row] for row in indices]
+        return Pairs(name, premises, hypotheses, self.labels[rows], self.dropped)

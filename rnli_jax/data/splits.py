@@ -1,0 +1,51 @@
+"""Seeded samples and splits of a data set."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.errors import UserError
+
+
+def sample(dataset: Dataset, size: int, seed: int) -> Dataset:
+    """At most `size` pairs, in source order. With one seed, a sample contains every smaller one."""
+    if size < 1:
+        raise UserError(f"A sample of {dataset.name} needs at least one pair, not {size}.")
+    if size >= len(dataset):
+        return dataset
+    return dataset.take(np.sort(_permutation(len(dataset), seed)[:size]))
+
+
+def split_by_premise(dataset: Dataset, shares: Mapping[str, float], seed: int) -> dict[str, Dataset]:
+    """Parts that hold about the given shares of the pairs, and have no premise in common.
+
+    Premises that differ only in case or spacing count as one.
+    """
+    numbers: dict[str, int] = {}
+    keys = ("".join(premise.casefold().split()) for premise in dataset.pairs.premises)
+    premise_numbers = [numbers.setdefault(key, len(numbers)) for key in keys]
+    groups = _permutation(len(numbers), seed)[premise_numbers]
+
+    # Lay the shuffled groups end to end; each goes to the part in which its middle falls.
+    sizes = np.bincount(groups)
+    middles = np.cumsum(sizes) - sizes / 2
+    ends = np.cumsum(list(shares.values())) / sum(shares.values()) * len(dataset)
+    part_of_pair = np.searchsorted(ends, middles)[groups]
+
+    parts = {}
+    for index, part in enumerate(shares):
+        rows = np.flatnonzero(part_of_pair == index)
+        if not rows.size:
+            raise UserError(
+                f"{dataset.name} is too small to split: its {len(dataset):,} pairs have "
+                f"{len(numbers):,} distinct premises, which leaves none for {part}."
+            )
+        parts[part] = dataset.take(rows, f"{dataset.name}#{part}")
+    return parts
+
+
+def _permutation(size: int, seed: int) -> NDArray[np.integer]:
+    # NumPy promises never to change RandomState's streams, so an upgrade cannot move a test pair.
+    return np.random.RandomState(np.random.PCG64(seed)).permutation(size)

@@ -1,0 +1,168 @@
+"""Word vectors, from a file, by name, or made up for a run that has none."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rnli_jax import console
+from rnli_jax.data.cache import cached
+from rnli_jax.data.download import Remote, data_folders, download
+from rnli_jax.data.files import TextFile, absolute_path, reporting_faults, text_file
+from rnli_jax.data.vector_text import read_vectors
+from rnli_jax.errors import UserError
+
+NAMED_VECTORS = {
+    "glove.840B.300d": Remote("glove.840B.300d.zip", "https://nlp.stanford.edu/data/glove.840B.300d.zip"),
+}
+MAX_RANDOM_DIM = 65_536
+
+_STORED_VERSION = "layout 1"
+_STORED_TYPE = np.dtype("<f4")
+_WORDS_SCHEMA = pa.schema({"word": pa.binary()})
+
+
+class Vectors(Protocol):
+    """A table of word vectors.
+
+    Attributes:
+        name: What `open_vectors` takes to open it again, from any folder.
+        checksum: A digest of the words and numbers, wherever and however they are stored.
+    """
+
+    name: str
+    checksum: str
+    dim: int
+
+    def lookup(self, words: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """A row for each word, as typed or else in lower case, and which were found. The rest are zero."""
+        ...
+
+
+def open_vectors(spec: str) -> Vectors:
+    """Opens `random:DIM`, a name in `NAMED_VECTORS`, or a path. A file is parsed once and then cached."""
+    if spec.startswith("random:"):
+        return _RandomVectors(_parse_dim(spec))
+    if spec in NAMED_VECTORS:
+        return _open_file(text_file(_find_named(spec)), spec)
+    path = absolute_path(spec)
+    with reporting_faults(path):
+        if not spec or not path.exists():
+            raise UserError(
+                f"There is no vector file at {spec!r}. Give a path, {', '.join(NAMED_VECTORS)} or random:DIM."
+            )
+    return _open_file(text_file(path), str(path))
+
+
+class _RandomVectors:
+    """For every word, a standard normal vector that depends on nothing but the word."""
+
+    def __init__(self, dim: int) -> None:
+        self.name = f"random:{dim}"
+        self.checksum = hashlib.sha256(self.name.encode()).hexdigest()
+        self.dim = dim
+
+    def lookup(self, words: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        matrix = np.empty((len(words), self.dim), np.float32)
+        generator = np.random.RandomState()  # unlike Generator, its streams are promised never to change
+        for row, word in enumerate(words):
+            generator.seed(np.frombuffer(hashlib.sha256(_encode(word)).digest(), "<u4"))
+            matrix[row] = generator.standard_normal(self.dim)
+        return matrix, np.ones(len(words), bool)
+
+
+class _StoredVectors:
+    """The vectors that `_store` wrote to a folder. Only the rows asked for are ever in memory."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        facts = json.loads((folder / "facts.json").read_text())
+        self.name = name
+        self.checksum: str = facts["checksum"]
+        self.dim: int = facts["dim"]
+        self._words = _read_words(folder)
+        # Not memory-mapped: the pages mapped around scattered rows would add up to the whole file.
+        self._matrix = pa.OSFile(str(folder / "matrix.f32"))
+
+    def lookup(self, words: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        spellings = [(_encode(word), _encode(word.lower())) for word in words]
+        rows = self._find_rows({spelling for pair in spellings for spelling in pair})
+        matrix, found = np.zeros((len(words), self.dim), np.float32), np.zeros(len(words), bool)
+        row_bytes = self.dim * _STORED_TYPE.itemsize
+        for index, (typed, lower) in enumerate(spellings):
+            if (row := rows.get(typed, rows.get(lower))) is not None:
+                matrix[index] = np.frombuffer(self._matrix.read_at(row_bytes, row * row_bytes), _STORED_TYPE)
+                found[index] = True
+        return matrix, found
+
+    def _find_rows(self, words: set[bytes]) -> dict[bytes, int]:
+        """The first row of each of these words that has one. One scan is quicker than building an index."""
+        rows = pc.indices_nonzero(pc.is_in(self._words, pa.array(words, pa.binary())))[::-1]
+        return dict(zip(self._words.take(rows).to_pylist(), rows.to_pylist(), strict=True))
+
+
+def _parse_dim(spec: str) -> int:
+    digits = spec.removeprefix("random:")
+    if not (digits.isdecimal() and len(digits) < 10 and 1 <= int(digits) <= MAX_RANDOM_DIM):
+        raise UserError(f"{spec!r} needs a width from 1 to {MAX_RANDOM_DIM:,}, as in random:300.")
+    return int(digits)
+
+
+def _find_named(name: str) -> Path:
+    remote = NAMED_VECTORS[name]
+    for folder in data_folders("vectors"):
+        for path in (folder / f"{name}.txt", folder / f"{name}.txt.gz", folder / remote.filename):
+            with reporting_faults(path):
+                if path.exists():
+                    return path
+    return download(remote, "vectors")
+
+
+def _open_file(file: TextFile, name: str) -> Vectors:
+    return cached(
+        "vectors",
+        _STORED_VERSION,
+        file,
+        write=lambda folder: _store(file, folder),
+        read=lambda folder: _StoredVectors(folder, name),
+    )
+
+
+def _store(file: TextFile, folder: Path) -> None:
+    words_digest, matrix_digest = hashlib.sha256(), hashlib.sha256()
+    with (
+        (folder / "matrix.f32").open("wb") as matrix_file,
+        pa.ipc.new_file(str(folder / "words.arrow"), _WORDS_SCHEMA) as words_file,
+    ):
+        for words, matrix in read_vectors(file):
+            numbers = matrix.astype(_STORED_TYPE, copy=False).data
+            matrix_file.write(numbers)
+            matrix_digest.update(numbers)
+            words_file.write(pa.record_batch([words], _WORDS_SCHEMA))
+            words_digest.update(b"\n".join(words) + b"\n")
+    checksum = hashlib.sha256(words_digest.digest() + matrix_digest.digest()).hexdigest()
+    (folder / "facts.json").write_text(json.dumps({"dim": matrix.shape[1], "checksum": checksum}))
+    _warn_of_unusable_rows(file, _read_words(folder))
+
+
+def _warn_of_unusable_rows(file: TextFile, words: pa.ChunkedArray) -> None:
+    if repeats := len(words) - pc.count_distinct(words).as_py():
+        console.warn(f"{file} repeats a word in {repeats:,} of its rows. Each word keeps its first vector.")
+    try:
+        words.cast(pa.string())
+    except pa.ArrowInvalid:
+        console.warn(f"{file} has words that are not UTF-8. No text will match them.")
+
+
+def _read_words(folder: Path) -> pa.ChunkedArray:
+    with pa.OSFile(str(folder / "words.arrow")) as stream:
+        return pa.ipc.open_file(stream).read_all()["word"]
+
+
+def _encode(word: str) -> bytes:
+    return word.encode(errors="surrogatepass")
