@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnli_jax import console
 from rnli_jax.data.files import TextFile, read_lines
 from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
 from rnli_jax.errors import UserError, suggest
@@ -31,6 +32,7 @@ _LABEL_IDS = {name: index for index, name in enumerate(LABELS)} | {
     "": NO_LABEL,
 }
 _NO_CONSENSUS_MARKS = ("-", "-1", "-1.0")
+_QUOTED_FIELD = re.compile(r'"(?:[^"]++|"")*+"')
 
 
 class _Record(NamedTuple):
@@ -84,7 +86,7 @@ def _read_records(file: TextFile) -> Iterator[_Record]:
     if text.lstrip().startswith("{"):
         return _read_json_lines(file, itertools.chain([first], lines))
     if "\t" in text:
-        return _read_tab_separated(file, itertools.chain([first], lines))
+        return _undo_quoting(file, list(_read_tab_separated(file, itertools.chain([first], lines))))
     raise file.error(
         number,
         f"{reprlib.repr(text)} begins neither JSON Lines (one object a line) "
@@ -119,9 +121,9 @@ def _read_json_lines(file: TextFile, lines: _Lines) -> Iterator[_Record]:
 
 
 def _read_tab_separated(file: TextFile, lines: _Lines) -> Iterator[_Record]:
-    """One row a line. Quotation marks are text, so an unmatched one cannot swallow the next row."""
+    """One row a line, whatever quotation marks it has, so an unmatched one cannot swallow the next row."""
     number, line = next(lines)
-    header = tuple(line.rstrip().split("\t"))
+    header = tuple(map(_unquote, line.rstrip().split("\t")))
     try:
         columns = _find_columns(header)
     except _LineError as fault:
@@ -130,8 +132,30 @@ def _read_tab_separated(file: TextFile, lines: _Lines) -> Iterator[_Record]:
         fields = line.split("\t")
         if len(fields) < len(header) or "".join(fields[len(header) :]).strip():
             raise file.error(number, f"the header has {len(header)} columns, but this row has {len(fields)}.")
-        label = "" if columns.label is None else fields[columns.label]
+        label = "" if columns.label is None else _unquote(fields[columns.label])
         yield _Record(number, fields[columns.premise], fields[columns.hypothesis], label)
+
+
+def _undo_quoting(file: TextFile, records: list[_Record]) -> Iterator[_Record]:
+    """Removes the quoting of spreadsheets and CSV libraries, if the table as a whole shows it.
+
+    Corpora write quotation marks as they are. One sentence could be in either style, but a CSV writer
+    leaves no mark outside a quoted field, and either doubles those inside or quotes every field.
+    """
+    marked = [text for record in records for text in (record.premise, record.hypothesis) if '"' in text]
+    if not marked or not all(map(_QUOTED_FIELD.fullmatch, marked)):
+        return iter(records)
+    if len(marked) < 2 * len(records) and not any('""' in text for text in marked):
+        console.warn(
+            f"{file} has quotation marks around {len(marked):,} of its sentences, and they are kept as text. "
+            "If a spreadsheet added them, save the table as JSON Lines."
+        )
+        return iter(records)
+    return (_Record(line, _unquote(p), _unquote(h), label) for line, p, h, label in records)
+
+
+def _unquote(field: str) -> str:
+    return field[1:-1].replace('""', '"') if _QUOTED_FIELD.fullmatch(field) else field
 
 
 @functools.lru_cache(maxsize=64)
