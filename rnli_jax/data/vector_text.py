@@ -3,9 +3,11 @@
 Each line is a word and its numbers. The last two programs put a header, `ROWS DIM`, above them.
 """
 
+import collections
 import itertools
 import reprlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +17,14 @@ from numpy.typing import NDArray
 from rnli_jax.data.files import Line, TextFile, read_lines
 from rnli_jax.errors import UserError
 
-_NUMBERS_IN_A_BATCH = 1 << 18
+Batch = tuple[Sequence[bytes], NDArray[np.float32]]  # words, and a row for each
+
+_BATCH_BYTES = 2 << 20
+_LINE_OVERHEAD_BYTES = 100  # about what Python spends on a line, which counts when lines are short
+_THREADS = 4
 
 
-def read_vectors(file: TextFile) -> Iterator[tuple[Sequence[bytes], NDArray[np.float32]]]:
+def read_vectors(file: TextFile) -> Iterator[Batch]:
     """The file's words and their vectors, in order, a batch of a few megabytes at a time."""
     lines = read_lines(file)
     if (first := next(lines, None)) is None:
@@ -33,16 +39,37 @@ def read_vectors(file: TextFile) -> Iterator[tuple[Sequence[bytes], NDArray[np.f
         raise _row_error(file, first, "it is not a word followed by numbers.")
 
     rows = 0
-    while batch := list(itertools.islice(lines, 1 + _NUMBERS_IN_A_BATCH // dim)):
-        yield _parse_batch(file, batch, dim)
-        rows += len(batch)
+    for words, matrix in _parse_in_threads(file, lines, dim):
+        yield words, matrix
+        rows += len(words)
     if rows == 0:
         raise UserError(f"{file} holds no vectors.")
     if stated_rows not in (None, rows):
         raise UserError(f"{file} has {rows:,} vectors, but its header says {stated_rows:,}. Is it cut short?")
 
 
-def _parse_batch(file: TextFile, batch: list[Line], dim: int) -> tuple[Sequence[bytes], NDArray[np.float32]]:
+def _parse_in_threads(file: TextFile, lines: Iterator[Line], dim: int) -> Iterator[Batch]:
+    """Arrow parses without the GIL. `Executor.map` would not do here: it reads all of its input first."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending: collections.deque[Future[Batch]] = collections.deque()
+        while batch := _next_lines(lines):
+            pending.append(pool.submit(_parse_batch, file, batch, dim))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _next_lines(lines: Iterator[Line]) -> list[Line]:
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        size += len(line[1]) + _LINE_OVERHEAD_BYTES
+        if size >= _BATCH_BYTES:
+            break
+    return batch
+
+
+def _parse_batch(file: TextFile, batch: list[Line], dim: int) -> Batch:
     # Nearly every batch is regular: each line is a word and `dim` numbers, one space apart.
     words, _, numbers = zip(*(text.rstrip().partition(b" ") for _, text in batch), strict=True)
     if (matrix := _parse_numbers(numbers, dim)) is not None:
