@@ -1,7 +1,7 @@
 """The named corpora, and finding their files."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from rnli_jax.data.download import Remote, data_folders, download
@@ -21,9 +21,16 @@ class Split:
     stem: str
     size: int
 
+    @property
+    def filenames(self) -> list[str]:
+        """The forms of its original file. They hold the same pairs, so any will do."""
+        return [self.stem + suffix for suffix in (".jsonl", ".jsonl.gz", ".txt", ".txt.gz")]
+
 
 @dataclasses.dataclass(frozen=True)
 class Corpus:
+    """A published corpus: where to get it, and which file holds each split."""
+
     remote: Remote
     splits: Mapping[str, Split]
 
@@ -51,38 +58,38 @@ CORPORA = {
     ),
 }
 
-# The forms of an original file all hold the same pairs, so the first that is there will do.
-_SUFFIXES = (".jsonl", ".jsonl.gz", ".txt", ".txt.gz")
-
 
 def find_split(name: str, split: str) -> TextFile:
     """The file that holds a split of a named corpus, which is downloaded if it is nowhere to be found."""
     corpus = CORPORA[name]
     for folder in data_folders(name):
         with reporting_faults(folder):
-            if file := next(_files_in(folder, corpus, split), None):
-                return file
-    path = download(corpus.remote, name)
-    if file := next(_files_in(path.parent, corpus, split), None):
-        return file
-    raise UserError(
-        f"{path} holds no {corpus.splits[split].stem} file. Remove it to have it downloaded again."
-    )
+            if path := _find_unpacked(folder, corpus, split):
+                return text_file(path)
+            if (folder / corpus.remote.filename).exists():
+                return _within(folder / corpus.remote.filename, corpus.splits[split])
+    return _within(download(corpus.remote, name), corpus.splits[split])
 
 
-def _files_in(folder: Path, corpus: Corpus, split: str) -> Iterator[TextFile]:
-    """The files in `folder` that hold the split, best first."""
-    filenames = [corpus.splits[split].stem + suffix for suffix in _SUFFIXES]
-    archive = folder / corpus.remote.filename
-    for parent in (folder, folder / archive.stem):  # the second is where unpacking leaves them
-        yield from (text_file(parent / filename) for filename in filenames if (parent / filename).exists())
-
-    own_files = sorted(folder.glob(f"{split}.*"))
-    if len(own_files) > 1:
-        names = " and ".join(path.name for path in own_files)
+def _find_unpacked(folder: Path, corpus: Corpus, split: str) -> Path | None:
+    """The split's original file, or else one named after the split."""
+    for parent in (folder, folder / Path(corpus.remote.filename).stem):  # where unzipping leaves it
+        for filename in corpus.splits[split].filenames:
+            if (parent / filename).exists():
+                return parent / filename
+    paths = sorted(folder.glob(f"{split}.*"))
+    if len(paths) > 1:
+        names = " and ".join(path.name for path in paths)
         raise UserError(f"{folder} holds {names}, and any could be the {split} split. Keep one.")
-    yield from map(text_file, own_files)
+    return paths[0] if paths else None
 
-    if archive.suffix == ".zip" and archive.exists():
-        members = {PurePosixPath(member).name: member for member in archive_members(archive)}
-        yield from (TextFile(archive, members[filename]) for filename in filenames if filename in members)
+
+def _within(distribution: Path, split: Split) -> TextFile:
+    """The split in what the authors publish: an archive of all the splits, or the only split itself."""
+    if distribution.suffix != ".zip":
+        return text_file(distribution)
+    members = {PurePosixPath(member).name: member for member in archive_members(distribution)}
+    for filename in split.filenames:
+        if filename in members:
+            return TextFile(distribution, members[filename])
+    raise UserError(f"{distribution} holds no {split.stem} file. Remove it to have it downloaded again.")
