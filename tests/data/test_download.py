@@ -1,0 +1,119 @@
+import hashlib
+import http.server
+import io
+import threading
+import zipfile
+
+import pytest
+
+from rnli_jax.data import corpora, vectors
+from rnli_jax.data import download as downloading
+from rnli_jax.data.download import Remote, download
+from rnli_jax.data.sources import load_dataset
+from rnli_jax.errors import UserError
+
+CONTENT = b"some data\n"
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """Serves `server.content`, or fails in the way that the path names."""
+
+    def do_GET(self):
+        self.server.requests += 1
+        if self.path == "/silent":
+            self.server.closing.wait()
+            return
+        self.send_response({"/missing": 404, "/moved": 302}.get(self.path, 200))
+        self.send_header("Location", "/file")
+        self.send_header("Content-Type", "text/html" if self.path == "/page" else "application/octet-stream")
+        self.send_header("Content-Length", str(len(self.server.content) + (self.path == "/cut")))
+        self.end_headers()
+        self.wfile.write(self.server.content)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("RNLI_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("RNLI_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("RNLI_OFFLINE")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.content, server.requests, server.closing = CONTENT, 0, threading.Event()
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def zipped(name, text):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(("algorithm", "route"), [("sha256", "file"), ("md5", "moved")])
+def test_a_file_is_fetched_into_the_data_folder(server, tmp_path, algorithm, route):
+    checksum = f"{algorithm}:{hashlib.new(algorithm, CONTENT).hexdigest()}"
+    path = download(Remote("f.txt", f"{server.url}/{route}", checksum), "corpus")
+    assert (path, path.read_bytes()) == (tmp_path / "data/corpus/f.txt", CONTENT)
+
+
+@pytest.mark.parametrize(
+    ("route", "cause"),
+    [
+        ("missing", "404"),
+        ("cut", "IncompleteRead"),
+        ("page", "web page"),
+        ("silent", "timed out"),
+        ("file", "checksum"),
+    ],
+)
+def test_a_failure_says_what_to_do_and_leaves_no_file(server, tmp_path, monkeypatch, route, cause):
+    if route == "silent":
+        monkeypatch.setattr(downloading, "_TIMEOUT_SECONDS", 0.1)
+    url, folder = f"{server.url}/{route}", tmp_path / "data/corpus"
+    with pytest.raises(UserError, match=f"f.txt could not be downloaded: .*{cause}") as error:
+        download(Remote("f.txt", url, "md5:0"), "corpus")
+    assert f"from {url} and put it in {folder}" in str(error.value)
+    assert {path.suffix for path in folder.iterdir()} <= {".lock"}
+
+
+def test_an_unpublished_checksum_is_recorded_on_first_use(server):
+    remote = Remote("f.txt", f"{server.url}/file")
+    download(remote, "corpus").unlink()
+    download(remote, "corpus").unlink()
+    server.content = b"other data\n"
+    with pytest.raises(UserError, match="as recorded in"):
+        download(remote, "corpus")
+
+
+def test_offline_nothing_is_asked_for_or_written(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("RNLI_OFFLINE", "1")
+    with pytest.raises(UserError, match=r"f\.txt is missing, and RNLI_OFFLINE") as error:
+        download(Remote("f.txt", f"{server.url}/file"), "corpus")
+    assert f"from {server.url}/file and put it in {tmp_path / 'data/corpus'}" in str(error.value)
+    assert (server.requests, list(tmp_path.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize("home", ["data", "cache/data"])
+def test_a_corpus_is_downloaded_once_to_where_it_can_be_written(server, tmp_path, monkeypatch, home):
+    if home != "data":
+        (tmp_path / "data").touch()  # unlike a folder's permissions, this stops root too
+    server.content = zipped("tiny/tiny_test.jsonl", '{"premise": "P", "hypothesis": "H"}')
+    corpus = corpora.Corpus(Remote("tiny.zip", f"{server.url}/file"), {"test": corpora.Split("tiny_test", 1)})
+    monkeypatch.setitem(corpora.CORPORA, "tiny", corpus)
+    assert load_dataset("tiny").words == load_dataset("tiny").words == ["P", "H"]
+    assert server.requests == 1
+    assert (tmp_path / home / "tiny/tiny.zip").exists()
+
+
+def test_named_vectors_are_downloaded_once(server, monkeypatch):
+    server.content = zipped("tiny.txt", "cat 1 2 3\n")
+    monkeypatch.setitem(vectors.NAMED_VECTORS, "tiny", Remote("tiny.zip", f"{server.url}/file"))
+    assert vectors.open_vectors("tiny").dim == vectors.open_vectors("tiny").dim == 3
+    assert server.requests == 1
