@@ -1,0 +1,127 @@
+"""The three implementations that `speed.py` races, each in a process of its own so that its memory is its own."""
+
+import dataclasses
+import itertools
+import multiprocessing
+import time
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.measuring import peak_megabytes
+from rnli_jax.config.keys import Settings
+from rnli_jax.data.inputs import Encoded
+from rnli_jax.data.labels import THREE_WAY
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    settings: Settings
+    train: Encoded
+    batches: Sequence[NDArray[np.intp]]
+    dev: Encoded
+
+
+class Ours:
+    """The programs, batches and scorer that `rnli train` uses."""
+
+    def __init__(self, task: Task) -> None:
+        import jax
+
+        from rnli_jax.training.block import Block
+        from rnli_jax.training.snapshot import Snapshot
+
+        self._wait, self._dev = jax.block_until_ready, task.dev
+        self._block = block = Block([task.settings], THREE_WAY, task.train)
+        self._batches = [block.batcher.batch(rows, step) for step, rows in enumerate(task.batches)]
+        self._state = Snapshot.fresh(block).state
+        self._controls = block.controls(block.first_progress())
+        self._table = jax.device_put(task.train.table, block.layout.along())
+        self._sums = block.program.zero_sums(self._state, self._controls, self._batches[0], self._table)
+
+    def warm_up(self) -> list[float]:
+        """Compiles the step for each shape among the batches, and returns the seconds that each took."""
+        seconds = []
+        for index in {batch.premise.positions.shape: i for i, batch in enumerate(self._batches)}.values():
+            started = time.perf_counter()
+            self._block.program.step.lower(*self._arguments(index)).compile()
+            seconds.append(time.perf_counter() - started)
+            self.train([index])
+        return seconds
+
+    def _arguments(self, index: int) -> tuple[Any, ...]:
+        return self._state, self._sums, self._controls, self._batches[index], self._table
+
+    def train(self, indices: Sequence[int]) -> None:
+        for index in indices:
+            self._state, _ = self._block.program.step(*self._arguments(index))
+        self._wait(self._state)
+
+    def evaluate(self) -> None:
+        self._block.accuracies(self._state.params, self._dev)
+
+
+class Peer:
+    def __init__(self, task: Task, tuned: bool) -> None:
+        import torch
+
+        from benchmarks.torch_infersent import Method1, Sentences
+
+        def tensors(data: Encoded, rows: NDArray[np.intp]) -> tuple[Any, ...]:
+            labels = torch.tensor(data.labels[rows], dtype=torch.long)
+            return Sentences.of(data.premises, rows), Sentences.of(data.hypotheses, rows), labels
+
+        self._torch, self._task = torch, task
+        self._model = Method1(task.train.table.vectors, task.settings["model.hidden"], tuned=tuned)
+        self._batches = [tensors(task.train, rows) for rows in task.batches]
+        size, rows = task.settings["train.batch_size"], np.arange(len(task.dev))
+        self._dev = [tensors(task.dev, part) for part in np.split(rows, range(size, len(rows), size))]
+
+    def warm_up(self) -> list[float]:
+        self.train([0])
+        return []
+
+    def train(self, indices: Sequence[int]) -> None:
+        for index in indices:
+            premise, hypothesis, labels = self._batches[index]
+            self._model.step(premise, hypothesis, labels, dict(self._task.settings))
+
+    def evaluate(self) -> None:
+        self._model.vectors = self._torch.from_numpy(self._task.dev.table.vectors)
+        with self._torch.inference_mode():
+            for premise, hypothesis, labels in self._dev:
+                (self._model(premise, hypothesis)[0].argmax(dim=1) == labels).sum()
+
+
+def _serve(connection: Connection, kind: type, *arguments: Any) -> None:
+    contender = kind(*arguments)
+    for name, *values in itertools.starmap(connection.recv, itertools.repeat(())):
+        started = time.perf_counter()
+        result = getattr(contender, name)(*values)
+        connection.send((time.perf_counter() - started, result, peak_megabytes()))
+
+
+class Remote:
+    """A contender in its own process, idle except while `call` waits for it."""
+
+    def __init__(self, kind: type, *arguments: Any) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, kind, *arguments), daemon=True)
+        self._process.start()
+        theirs.close()
+        self.peak_megabytes = 0.0
+
+    def call(self, name: str, *values: Any) -> tuple[float, Any]:
+        """The seconds that a method took, and its result."""
+        time.sleep(0.05)  # until the last contender's threads have stopped spinning
+        self._connection.send((name, *values))
+        seconds, result, self.peak_megabytes = self._connection.recv()
+        return seconds, result
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()

@@ -1,0 +1,128 @@
+"""Whole Method 1 training steps and evaluation on real SNLI, against two PyTorch versions.
+
+    python -m benchmarks.speed [--hidden 128 600 2048] [--vectors PATH]
+
+The model is the `paper` preset at each width. The contenders take turns on the same pairs, so that a machine
+whose speed drifts treats them alike.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.contenders import Ours, Peer, Remote, Task
+from rnli_jax.config import defaults
+from rnli_jax.config.presets import as_settings
+from rnli_jax.data.batching import Batcher
+from rnli_jax.data.inputs import Encoded, encode, load_labelled
+from rnli_jax.data.vectors import open_vectors
+from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.reporting.terminal import table
+from rnli_jax.training.estimate import product_rate
+
+OURS, AUTHORS, TUNED = "rnli_jax", "PyTorch, the authors' way", "PyTorch, tuned"
+_TURNS = 8
+
+
+def typical_batches(train: Encoded, count: int) -> list[NDArray[np.intp]]:
+    """Batches of a real epoch, evenly spaced from its shortest to its longest."""
+    epoch = Batcher(train.premises, train.hypotheses, train.labels, batch_size=64, seed=0).epoch_rows(0)
+    tokens = train.premises.lengths + train.hypotheses.lengths
+    epoch.sort(key=lambda rows: tokens[rows].sum())
+    return [epoch[int((index + 0.5) / count * len(epoch))] for index in range(count)]
+
+
+def textbook_operations(train: Encoded, rows: NDArray[np.intp], hidden: int) -> float:
+    """The products of a step that has no padding and takes no short cuts, with frozen vectors."""
+    tokens = int(train.premises.lengths[rows].sum() + train.hypotheses.lengths[rows].sum())
+    encoders = tokens * 2 * 4 * hidden * (2 * train.table.vectors.shape[1] + 3 * hidden)
+    heads = len(rows) * 3 * (10 * hidden * 512 + 2 * 512 * 512)
+    return 2.0 * (encoders + heads)
+
+
+def race_training(contenders: dict[str, Remote], batches: int, rounds: int) -> dict[str, float]:
+    """Each contender's seconds for all the batches: the sum, over turns, of its median across rounds."""
+    turns = [range(start, batches, _TURNS) for start in range(min(_TURNS, batches))]
+    seconds = np.array(
+        [[[each.call("train", turn)[0] for each in contenders.values()] for turn in turns] for _ in range(rounds)]
+    )
+    return dict(zip(contenders, np.median(seconds, axis=0).sum(axis=0), strict=True))
+
+
+def race_evaluation(contenders: dict[str, Remote], rounds: int) -> dict[str, float]:
+    contenders[OURS].call("evaluate")  # compiles
+    seconds = [[contenders[name].call("evaluate")[0] for name in (OURS, AUTHORS)] for _ in range(rounds)]
+    return dict(zip((OURS, AUTHORS), np.median(seconds, axis=0), strict=True))
+
+
+def report(task: Task, rounds: int, evaluate: bool) -> None:
+    hidden, rows = task.settings["model.hidden"], np.concatenate(task.batches)
+    shuffled = np.array_split(np.random.default_rng(0).permutation(rows), len(task.batches))
+    contenders = {
+        OURS: Remote(Ours, task),
+        AUTHORS: Remote(Peer, dataclasses.replace(task, batches=shuffled), False),
+        TUNED: Remote(Peer, task, True),
+    }
+    with contextlib.ExitStack() as stack:
+        for each in contenders.values():
+            stack.callback(each.close)
+            each.call("train", [])  # all have started up before any is timed
+        compilations = {name: each.call("warm_up")[1] for name, each in contenders.items()}[OURS]
+        peak = product_rate(2048)
+        seconds = race_training(contenders, len(task.batches), rounds)
+        peak = max(peak, product_rate(2048))
+
+        operations = textbook_operations(task.train, rows, hidden)
+        lines = [
+            [
+                name,
+                f"{1000 * seconds[name] / len(task.batches):,.0f}",
+                f"{len(rows) / seconds[name]:,.1f}",
+                f"{seconds[name] / seconds[OURS]:.2f}x",
+                f"{100 * operations / seconds[name] / peak:.0f}%",
+                f"{each.peak_megabytes:,.0f}",
+            ]
+            for name, each in contenders.items()
+        ]
+        print(f"\n{hidden} units, {len(task.batches)} batches; a large product reaches {peak / 1e9:.0f} GFLOP/s")
+        print(table(["training", "ms/step", "pairs/s", "ours is", "of peak", "peak MB"], lines))
+        print("compiling each shape took", ", ".join(f"{each:.1f} s" for each in compilations), flush=True)
+        if evaluate:
+            seconds = race_evaluation(contenders, rounds)
+            rates = ", ".join(f"{name} {len(task.dev) / each:,.0f} pairs/s" for name, each in seconds.items())
+            ratio = seconds[AUTHORS] / seconds[OURS]
+            print(f"evaluation on {len(task.dev):,} dev pairs: {rates}; ours is {ratio:.2f}x", flush=True)
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--hidden", type=int, nargs="+", default=[128, 600, 2048])
+    parser.add_argument("--corpus", default="snli")
+    parser.add_argument("--vectors", default="glove.840B.300d")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--batches", type=int, help="default: 64 at 128 units, and fewer for wider models")
+    parser.add_argument("--no-evaluation", action="store_true")
+    arguments = parser.parse_args(words)
+
+    train, dev = (load_labelled(f"{arguments.corpus}:{split}") for split in ("train", "dev"))
+    vocabulary = Vocabulary.build(train.words, dev.words, open_vectors(arguments.vectors))
+    settings = as_settings(defaults("paper")) | {"method.name": "method1", "method.alpha": 0.2, "method.beta": 0.1}
+    encoded = encode(train, vocabulary, settings["model.max_length"])
+    for hidden in arguments.hidden:
+        batches = typical_batches(encoded, arguments.batches or int(np.clip(10_000 // hidden, 6, 64)))
+        some_dev = dev.take(np.arange(min(len(dev), max(2_000_000 // hidden, 1536))))
+        task = Task(
+            settings | {"model.hidden": hidden},
+            encoded,
+            batches,
+            encode(some_dev, vocabulary, settings["model.max_length"]),
+        )
+        report(task, arguments.rounds, not arguments.no_evaluation)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Method 1 in PyTorch, twice: as its authors trained it, and tuned. tests/test_peers.py checks both against ours."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from rnli_jax.data.ragged import Ragged
+
+
+class Sentences(NamedTuple):
+    ids: Tensor  # (longest, batch)
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, side: Ragged, rows: NDArray[np.intp]) -> "Sentences":
+        lengths = side.lengths[rows]
+        ids = side.padded(rows, int(lengths.max())).T
+        return cls(torch.tensor(ids, dtype=torch.long).contiguous(), torch.tensor(lengths, dtype=torch.long))
+
+
+class _Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(context: torch.autograd.function.FunctionCtx, x: Tensor, scale: float) -> Tensor:
+        context.scale = scale  # type: ignore[attr-defined]
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(context: torch.autograd.function.FunctionCtx, gradient: Tensor) -> tuple[Tensor, None]:
+        return -context.scale * gradient, None  # type: ignore[attr-defined]
+
+
+def _classifier(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), nn.Linear(width, width), nn.Linear(width, 3))
+
+
+def _gradients(*modules: nn.Module) -> list[Tensor]:
+    return [weight.grad for module in modules for weight in module.parameters() if weight.grad is not None]
+
+
+class Method1(nn.Module):
+    """With `tuned`, a batch goes whole through oneDNN's fused LSTM, and each sentence is encoded once.
+
+    That lets the backward direction read a shorter row's padding, which a correct model must not do. It
+    favours this peer, and with batches of like length it seldom happens.
+
+    Without `tuned`, sequences are packed and the hypothesis is encoded again for the adversary.
+    """
+
+    def __init__(self, vectors: NDArray[np.float32], hidden: int, *, tuned: bool, width: int = 512) -> None:
+        super().__init__()
+        self.tuned, self.vectors = tuned, torch.tensor(vectors)
+        self.premise = nn.LSTM(vectors.shape[1], hidden, bidirectional=True)
+        self.hypothesis = nn.LSTM(vectors.shape[1], hidden, bidirectional=True)
+        self.classifier, self.adversary = _classifier(8 * hidden, width), _classifier(2 * hidden, width)
+
+    def encode(self, lstm: nn.LSTM, sentences: Sentences) -> Tensor:
+        inputs = self.vectors[sentences.ids]
+        if not self.tuned:
+            packed = pack_padded_sequence(inputs, sentences.lengths, enforce_sorted=False)
+            return pad_packed_sequence(lstm(packed)[0], padding_value=-torch.inf)[0].max(dim=0).values
+        states = lstm(inputs)[0]
+        if sentences.lengths.min() < len(inputs):
+            padding = torch.arange(len(inputs))[:, None] >= sentences.lengths
+            states = states.masked_fill(padding[..., None], -torch.inf)
+        return states.max(dim=0).values
+
+    def forward(self, premise: Sentences, hypothesis: Sentences) -> tuple[Tensor, Tensor]:
+        u, v = self.encode(self.premise, premise), self.encode(self.hypothesis, hypothesis)
+        return self.classifier(torch.cat([u, v, (u - v).abs(), u * v], dim=1)), v
+
+    def step(
+        self, premise: Sentences, hypothesis: Sentences, labels: Tensor, settings: dict[str, float]
+    ) -> None:
+        """One update by clipped SGD."""
+        self.zero_grad()
+        logits, v = self(premise, hypothesis)
+        if not self.tuned:
+            v = self.encode(self.hypothesis, hypothesis)
+        guesses = self.adversary(_Reverse.apply(v, settings["method.alpha"]))
+        (cross_entropy(logits, labels) + settings["method.beta"] * cross_entropy(guesses, labels)).backward()
+
+        norms = {module: float(nn.utils.get_total_norm(_gradients(module))) for module in self.children()}
+
+        def descend(modules: Iterable[nn.Module], counted: Iterable[nn.Module]) -> None:
+            # The clipping goes into the rate, so that no gradient is written twice.
+            limit, norm = settings["train.clip_norm"], sum(norms[module] ** 2 for module in counted) ** 0.5
+            weights = [weight for module in modules for weight in module.parameters()]
+            torch.optim.SGD(weights, settings["train.learning_rate"] * limit / max(norm, limit), foreach=True).step()
+
+        main = [self.premise, self.hypothesis, self.classifier]
+        descend(main, main)
+        descend([self.adversary], [self.adversary, self.hypothesis])

@@ -1,0 +1,85 @@
+"""What each verb of the command line does. Importing this module imports JAX."""
+
+import argparse
+import json
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from rnli_jax import console, processes
+from rnli_jax.config.files import load_experiment
+from rnli_jax.data.cache import cache_dir
+from rnli_jax.data.inputs import load_labelled, report_dropped
+from rnli_jax.data.sources import load_dataset
+from rnli_jax.evaluation import export as exporting
+from rnli_jax.evaluation.predictor import Predictor
+from rnli_jax.evaluation.selection import choose_member, find_member
+from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.reporting import terminal
+from rnli_jax.runs.results import as_results
+from rnli_jax.training import run as training
+
+
+def configure_process() -> None:
+    """Process-wide choices, which a program may make but a library must leave to its caller."""
+    # Orbax logs a traceback for each fault that it also raises, and those are reported in our own words.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    if jax.config.jax_compilation_cache_dir is None and _can_make(folder := cache_dir() / "xla"):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def _can_make(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return True
+
+
+def _print_results(results: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(results) if as_json else terminal.results_text(results))
+
+
+def train(arguments: argparse.Namespace) -> None:
+    experiment = load_experiment(arguments.config, arguments.overrides, arguments.sweep)
+    config = experiment.config
+    workdir = Path("runs") / experiment.name if arguments.workdir is None else arguments.workdir
+    if config.data.train == "demo:train":
+        real = shlex.quote(f"{arguments.config.removesuffix(':demo')}:small")
+        console.note(f"This is a demo on a generated corpus. For real data, run: rnli --config {real}")
+    elif config.data.vectors.startswith("random:"):
+        console.note("The word vectors are random. Pretrained ones, set by --config.data.vectors, do better.")
+    results = training.train(config, workdir, sweep=experiment.sweep)
+    if processes.is_leader():
+        _print_results(results, arguments.json)
+        console.note(f"The run is in {workdir}")
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    run = StoredRun(arguments.workdir, arguments.vectors)
+    only = None if arguments.member is None else find_member(run, arguments.member)
+    rows = run.evaluate([load_labelled(spec) for spec in dict.fromkeys(arguments.data)], only)
+    _print_results(as_results(rows, run.missing if only is None else ()), arguments.json)
+
+
+def predict(arguments: argparse.Namespace) -> None:
+    run = StoredRun(arguments.workdir, arguments.vectors)
+    premises, hypotheses = [arguments.premise], [arguments.hypothesis]
+    if arguments.data is not None:
+        dataset = load_dataset(arguments.data)
+        report_dropped(dataset)
+        premises, hypotheses = list(dataset.pairs.premises), list(dataset.pairs.hypotheses)
+    predictor = Predictor(run, choose_member(run, arguments.member, arguments.select_on))
+    for prediction in predictor.predict(premises, hypotheses):
+        print(json.dumps(prediction) if arguments.json else terminal.prediction_text(prediction))
+
+
+def export(arguments: argparse.Namespace) -> None:
+    run = StoredRun(arguments.workdir, arguments.vectors)
+    member = choose_member(run, arguments.member, arguments.select_on)
+    exporting.export(run, member, arguments.to)
+    console.note(f"exported {run.record.label(member)} to {arguments.to}")

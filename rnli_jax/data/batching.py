@@ -1,0 +1,192 @@
+"""Token ids -> batches of a few fixed shapes, in an order that depends only on the seed and the epoch."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax.data.ragged import Ragged
+
+# NumPy arrays on the host, JAX arrays once a batch is on a device.
+Array = Any
+
+# The narrowest shape holds this share of the sentences, and each further one is twice as wide.
+_NARROWEST_QUANTILE = 0.8
+# A random premise is drawn from at least this many, even if fewer are of the batch's length.
+_FEWEST_RANDOM_PREMISES = 1024
+
+
+class Tokens(NamedTuple):
+    """A batch of sentences, as positions in a table of the batch's distinct words.
+
+    The arrays have fixed shapes. `word_count` and `longest` say how much of them is in use, so that a
+    model can skip the rest without being compiled again.
+    """
+
+    words: Array  # (capacity,) rows of the data set's vector table
+    word_count: Array  # ()
+    positions: Array  # (batch, width) indices into `words`
+    lengths: Array  # (batch,)
+    longest: Array  # () no less than any length
+
+
+class Batch(NamedTuple):
+    """Training pairs. A random premise shares `words` and `longest` with the premise that it may replace."""
+
+    premise: Tokens
+    hypothesis: Tokens
+    labels: Array  # (batch,)
+    real: Array  # (batch,) false for the rows that only fill the batch
+    random_premise: Tokens | None = None
+
+
+class Shape(NamedTuple):
+    width: int
+    capacity: int
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def compact(sentences: Ragged, rows: NDArray[np.integer]) -> Tokens:
+    """The given rows, in arrays that are just large enough."""
+    lengths = sentences.lengths[rows]
+    longest = int(lengths.max(initial=1))
+    ids = sentences.padded(rows, longest)
+    words, positions = np.unique(ids, return_inverse=True)
+    return Tokens(words, np.int32(len(words)), positions.astype(np.int32), lengths, np.int32(longest))
+
+
+def fits(tokens: Tokens, shape: Shape) -> bool:
+    return bool(tokens.longest <= shape.width and tokens.word_count <= shape.capacity)
+
+
+def _pad_to(array: NDArray[Any], *shape: int) -> NDArray[Any]:
+    padded = np.zeros(shape, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+def pad(tokens: Tokens, rows: int, shape: Shape) -> Tokens:
+    """Fills the arrays out to a fixed shape. Added rows have length zero."""
+    return tokens._replace(
+        words=_pad_to(tokens.words, shape.capacity),
+        positions=_pad_to(tokens.positions, rows, shape.width),
+        lengths=_pad_to(tokens.lengths, rows),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Ladder:
+    """Ever larger shapes for one side of the pairs. The top one holds any batch."""
+
+    narrowest: int
+    longest: int
+    sentences: int
+    vocabulary: int
+
+    @classmethod
+    def of(cls, side: Ragged, sentences: int) -> "_Ladder":
+        typical = math.ceil(np.quantile(side.lengths, _NARROWEST_QUANTILE))
+        vocabulary = np.count_nonzero(np.bincount(side.values)) + 1  # padding may add one id
+        return cls(max(typical, 1), int(side.lengths.max(initial=1)), sentences, int(vocabulary))
+
+    def __getitem__(self, rung: int) -> Shape:
+        reach = self.narrowest << rung
+        # A shape just short of the longest sentence would not repay its compilation.
+        width = self.longest if 1.6 * reach >= self.longest else reach
+        # Words repeat, so a batch seldom has as many distinct ones as half of its places.
+        capacity = round_up(max(reach, width) * self.sentences // 2 + 1, 64)
+        return Shape(width, min(capacity, self.vocabulary))
+
+
+class Batcher:
+    """Cuts a training set into batches. Any step's batch can be made again, which is all a resume needs.
+
+    Args:
+        batch_size: Pairs in each batch but one, which holds the remainder.
+        by_length: Whether a batch holds pairs of like length, rather than a uniform sample.
+        random_premises: Whether each pair comes with a premise drawn from the rest of the set.
+        row_multiple: Batches are filled with masked rows to a multiple of this, to divide among devices.
+    """
+
+    def __init__(
+        self,
+        premises: Ragged,
+        hypotheses: Ragged,
+        labels: NDArray[np.integer],
+        *,
+        batch_size: int,
+        seed: int,
+        by_length: bool = True,
+        random_premises: bool = False,
+        row_multiple: int = 1,
+    ) -> None:
+        self._premises, self._hypotheses, self._labels = premises, hypotheses, labels.astype(np.int32)
+        self._batch_size = min(batch_size, len(labels))
+        self._rows = round_up(self._batch_size, row_multiple)
+        self._seed, self._by_length, self._random_premises = seed, by_length, random_premises
+        self._premise_shapes = _Ladder.of(premises, self._batch_size * (2 if random_premises else 1))
+        self._hypothesis_shapes = _Ladder.of(hypotheses, self._batch_size)
+        self._by_premise_length = np.argsort(premises.lengths, kind="stable")
+        self._sorted_premise_lengths = premises.lengths[self._by_premise_length]
+        self.steps_per_epoch = math.ceil(len(labels) / self._batch_size)
+
+    def epoch_rows(self, epoch: int) -> list[NDArray[np.intp]]:
+        """The rows of each batch of an epoch. Every pair is in exactly one."""
+        rng = np.random.default_rng([self._seed, 0, epoch])
+        order = rng.permutation(len(self._labels))
+        if self._by_length:
+            premise, hypothesis = self._premises.lengths[order], self._hypotheses.lengths[order]
+            # Hypothesis lengths rise and fall in turn, so a batch across two premise lengths stays even.
+            order = order[np.lexsort((np.where(premise % 2, -hypothesis, hypothesis), premise))]
+        batches = np.split(order, range(self._batch_size, len(order), self._batch_size))
+        return [batches[i] for i in rng.permutation(len(batches))]
+
+    def batches(self, first_step: int = 0) -> Iterator[Batch]:
+        """Every batch from the given step on, through epoch after epoch."""
+        first_epoch, skipped = divmod(first_step, self.steps_per_epoch)
+        epochs = itertools.chain.from_iterable(map(self.epoch_rows, itertools.count(first_epoch)))
+        for step, rows in enumerate(itertools.islice(epochs, skipped, None), first_step):
+            yield self.batch(rows, step)
+
+    def batch(self, rows: NDArray[np.intp], step: int) -> Batch:
+        count = len(rows)
+        drawn = self._draw_premises(rows, step) if self._random_premises else rows[:0]
+        premises = compact(self._premises, np.concatenate([rows, drawn]))
+        hypotheses = compact(self._hypotheses, rows)
+        # Both sides climb together: the shapes are as many as the rungs, not their square.
+        rung = next(
+            rung
+            for rung in itertools.count()
+            if fits(premises, self._premise_shapes[rung]) and fits(hypotheses, self._hypothesis_shapes[rung])
+        )
+
+        def premise_part(part: slice) -> Tokens:
+            tokens = premises._replace(positions=premises.positions[part], lengths=premises.lengths[part])
+            return pad(tokens, self._rows, self._premise_shapes[rung])
+
+        return Batch(
+            premise=premise_part(slice(count)),
+            hypothesis=pad(hypotheses, self._rows, self._hypothesis_shapes[rung]),
+            labels=_pad_to(self._labels[rows], self._rows),
+            real=np.arange(self._rows) < count,
+            random_premise=premise_part(slice(count, None)) if self._random_premises else None,
+        )
+
+    def _draw_premises(self, rows: NDArray[np.intp], step: int) -> NDArray[np.intp]:
+        """Rows of the whole set, uniform over those whose premise is as long as some in the batch."""
+        start, stop = 0, len(self._labels)
+        if self._by_length:
+            lengths = self._premises.lengths[rows]
+            start = int(np.searchsorted(self._sorted_premise_lengths, lengths.min(), "left"))
+            end = int(np.searchsorted(self._sorted_premise_lengths, lengths.max(), "right"))
+            start = max(0, min(start, end - _FEWEST_RANDOM_PREMISES))
+            stop = min(stop, max(end, start + _FEWEST_RANDOM_PREMISES))
+        rng = np.random.default_rng([self._seed, 1, step])
+        return self._by_premise_length[rng.integers(start, stop, len(rows))]

@@ -1,0 +1,151 @@
+"""The data sets that a config asks for, and their last step towards a model."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax import console
+from rnli_jax.config.keys import AUTO, Settings
+from rnli_jax.data import splits
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.labels import THREE_WAY, label_space
+from rnli_jax.data.pairs import LABELS, NO_LABEL
+from rnli_jax.data.ragged import Ragged
+from rnli_jax.data.sources import load_dataset, sibling_split
+from rnli_jax.data.vectors import Vectors
+from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.errors import UserError
+
+# The keys on which `load_inputs` depends.
+INPUT_KEYS = ("data.train", "data.dev", "data.select", "data.test", "data.max_train", "data.seed")
+
+_HELD_OUT_SHARE = 0.1
+_LOW_COVERAGE = 90.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inputs:
+    train: Dataset
+    dev: Dataset
+    select: Sequence[Dataset]
+    test: Sequence[Dataset]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return label_space(self.train.labels)
+
+    def by_key(self) -> dict[str, Sequence[Dataset]]:
+        return {
+            "data.train": [self.train],
+            "data.dev": [self.dev],
+            "data.select": self.select,
+            "data.test": self.test,
+        }
+
+    def scored(self) -> Iterator[tuple[Dataset, list[str]]]:
+        """Each set that gets a row in the results, once, with the roles in which it serves."""
+        roles: dict[str, tuple[Dataset, list[str]]] = {}
+        for role, datasets in (("dev", [self.dev]), ("select", self.select), ("test", self.test)):
+            for dataset in datasets:
+                roles.setdefault(dataset.name, (dataset, []))[1].append(role)
+        return iter(roles.values())
+
+
+def report_dropped(dataset: Dataset) -> None:
+    for reason, count in dataset.pairs.dropped.items():
+        console.note(f"{dataset.name}: left out {count:,} row{'s' * (count != 1)} ({reason})")
+
+
+def load_labelled(spec: str) -> Dataset:
+    """The pairs of a SPEC that have a label, with a note of every row left out."""
+    dataset = load_dataset(spec)
+    report_dropped(dataset)
+    labelled = np.flatnonzero(dataset.labels != NO_LABEL)
+    if not labelled.size:
+        raise UserError(f"{dataset.name} has no labels, so it can only be given to `rnli predict`.")
+    if labelled.size == len(dataset):
+        return dataset
+    console.warn(f"{dataset.name}: left out {len(dataset) - labelled.size:,} pairs that have no label.")
+    return dataset.take(labelled)
+
+
+def _own_specs(train: str, split: str) -> list[str]:
+    own = sibling_split(train, split)
+    unbiased = sibling_split(train, "unbiased") if split == "test" else None
+    return [spec for spec in (own, unbiased) if spec]
+
+
+def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labelled) -> Inputs:
+    """Loads every configured set, and says what each `auto` came to mean."""
+    spec, seed = settings["data.train"], settings["data.seed"]
+    train = load(spec)
+    wanted = {"dev": [settings["data.dev"]], "test": settings["data.test"]}
+    automatic = {role: list(map(load, _own_specs(spec, role))) for role in wanted if AUTO in wanted[role]}
+    for role, datasets in automatic.items():
+        if datasets:
+            console.note(f"data.{role} is the corpus's own: {', '.join(each.name for each in datasets)}")
+
+    if held_out := [role for role, datasets in automatic.items() if not datasets]:
+        shares = {"train": 1 - _HELD_OUT_SHARE * len(held_out), **dict.fromkeys(held_out, _HELD_OUT_SHARE)}
+        parts = splits.split_by_premise(train, shares, seed)
+        train = parts["train"]
+        for role in held_out:
+            automatic[role] = [parts[role]]
+            console.note(
+                f"data.{role} is {len(parts[role]):,} pairs held out of {spec}, by premise, with data.seed={seed}"
+            )
+    if settings["data.max_train"]:
+        train = splits.sample(train, settings["data.max_train"], seed)
+
+    def resolve(role: str) -> list[Dataset]:
+        return [each for item in wanted[role] for each in (automatic[role] if item == AUTO else [load(item)])]
+
+    inputs = Inputs(train, resolve("dev")[0], list(map(load, settings["data.select"])), resolve("test"))
+    if inputs.classes != THREE_WAY and np.isin(train.labels, [LABELS.index(n) for n in THREE_WAY[1:]]).any():
+        console.warn(f"{train.name} has two-way labels, so neutral and contradiction count as not_entailment.")
+    return inputs
+
+
+class WordTable(NamedTuple):
+    """What a model knows of each word of one data set, in the order of the set's own ids."""
+
+    vectors: NDArray[np.float32]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoded:
+    """A data set as a model reads it. `coverage` is the percentage of its tokens that have a vector."""
+
+    name: str
+    premises: Ragged
+    hypotheses: Ragged
+    labels: NDArray[np.int8]
+    table: WordTable
+    coverage: float
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def encode(dataset: Dataset, vocabulary: Vocabulary, max_length: int, source: Vectors | None = None) -> Encoded:
+    """Cuts sentences to the length limit and finds each word's vector, and warns of what that loses."""
+    sides = [dataset.premises, dataset.hypotheses]
+    if cut := sum(np.count_nonzero(side.lengths > max_length) for side in sides):
+        console.warn(f"{dataset.name}: cut {cut:,} of its sentences to model.max_length={max_length} tokens.")
+        sides = [side.take(np.arange(len(side)), max_length) for side in sides]
+
+    vectors, found = vocabulary.lookup(dataset.words, source)
+    tokens = sum(len(side.values) for side in sides)
+    coverage = 100 * sum(int(found[side.values].sum()) for side in sides) / tokens if tokens else 100.0
+    if coverage < _LOW_COVERAGE:
+        console.warn(f"{dataset.name}: only {coverage:.1f}% of its tokens have a word vector.")
+
+    # A few fixed sizes let data sets share compiled programs.
+    rows = 256
+    while rows < len(vectors):
+        rows *= 4
+    table = WordTable(np.pad(vectors, ((0, rows - len(vectors)), (0, 0))))
+    return Encoded(dataset.name, sides[0], sides[1], dataset.labels, table, coverage)

@@ -1,0 +1,87 @@
+"""The words that a run has met, with their vectors, so that it needs no vector file for them again."""
+
+import dataclasses
+import functools
+import itertools
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax import storage
+from rnli_jax.data.vectors import Vectors
+from rnli_jax.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Words with what a vector file gave for each.
+
+    Attributes:
+        found: Whether the file had the word. If not, its vector is the unknown-word vector, zero.
+        trained: How many of the words, from the first on, are those of the training set.
+    """
+
+    words: Sequence[str]
+    vectors: NDArray[np.float32]
+    found: NDArray[np.bool_]
+    trained: int
+
+    @classmethod
+    def build(cls, training_words: Sequence[str], other_words: Iterable[str], source: Vectors) -> "Vocabulary":
+        words = list(dict.fromkeys(itertools.chain(training_words, other_words)))
+        return cls(words, *source.lookup(words), trained=len(training_words))
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    def ids(self, words: Iterable[str]) -> NDArray[np.int32]:
+        """The index of each word, or -1 for a new one."""
+        return np.array([self._ids.get(word, -1) for word in words], np.int32)
+
+    def new_words(self, words: Iterable[str]) -> list[str]:
+        return [word for word in words if word not in self._ids]
+
+    def lookup(
+        self, words: Sequence[str], source: Vectors | None
+    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """A vector for each word, and which were found.
+
+        New words are looked up in `source`. With no source, one gets the vector of its lower-case form if
+        that is stored, and is otherwise unknown.
+        """
+        ids = self.ids(words)
+        new = np.flatnonzero(ids < 0)
+        if source is None:
+            ids[new] = self.ids(words[index].lower() for index in new)
+        known = ids >= 0
+        vectors, found = np.zeros((len(words), self.vectors.shape[1]), np.float32), np.zeros(len(words), bool)
+        vectors[known], found[known] = self.vectors[ids[known]], self.found[ids[known]]
+        if source is not None and new.size:
+            vectors[new], found[new] = source.lookup([words[index] for index in new])
+        return vectors, found
+
+    def save(self, folder: Path) -> None:
+        with storage.replacing(folder / "vectors.npz") as stream:
+            np.savez(stream, vectors=self.vectors, found=self.found)
+        storage.write_json(folder / "words.json", {"trained": self.trained, "words": list(self.words)})
+
+    @staticmethod
+    def is_saved(folder: Path) -> bool:
+        return (folder / "words.json").exists()  # written last
+
+    @classmethod
+    def load(cls, folder: Path) -> "Vocabulary":
+        listing = storage.read_json(folder / "words.json", "words", "trained")
+        path = folder / "vectors.npz"
+        try:
+            with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+                vectors, found = arrays["vectors"], arrays["found"]
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise UserError(f"{path} is missing or damaged: {error}.") from error
+        if len(vectors) != len(listing["words"]):
+            raise UserError(f"{path} has {len(vectors):,} vectors for {len(listing['words']):,} words.")
+        return cls(listing["words"], vectors, found, listing["trained"])

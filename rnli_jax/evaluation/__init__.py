@@ -1,0 +1,1 @@
+"""Scoring stored or training weights, and choosing among members."""

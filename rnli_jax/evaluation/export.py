@@ -1,0 +1,53 @@
+"""One member as a small run folder of its own, with no optimizer state."""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from pathlib import Path
+
+from rnli_jax import storage
+from rnli_jax.errors import UserError
+from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.runs import checkpoints, results
+from rnli_jax.runs.folder import RunFolder
+from rnli_jax.runs.progress import Progress
+
+
+def export(run: StoredRun, member: int, destination: str | os.PathLike[str]) -> None:
+    """The destination must be absent or empty. It appears whole or not at all."""
+    target = RunFolder(destination).path.resolve()
+    with storage.reporting_write_faults(target):
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise UserError(f"{destination} already exists. Export to a new or empty folder.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+            folder = RunFolder(Path(scratch) / "run")
+            _write(run, member, folder)
+            folder.path.replace(target)
+
+
+def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
+    provenance = run.record.provenance(member)
+    record = dataclasses.replace(
+        run.record,
+        config=run.record.members[member],
+        sweep=[{key: run.record.members[member][key] for key in run.record.names[member]}],
+        provenances=[provenance],
+        member_provenances=[0],
+        exported=True,
+    )
+    folder.write_record(record)
+    run.vocabulary(member).save(folder.vocabulary(provenance))
+
+    block, loaded = folder.add_block([0]), run.load([member])
+    state = loaded.progress.members[0]
+    # The kept weights become the only ones.
+    state = dataclasses.replace(state, keeps_best=False, dev_accuracy=state.kept_accuracy)
+    with contextlib.closing(checkpoints.Saver(block.checkpoints)) as saver:
+        saver.save(Progress(loaded.progress.step, [state]), {"weights": loaded.weights})
+
+    if stored := results.finished_results(run.block_of(member), run.record):
+        rows = [{**row, "index": 0} for row in stored["rows"] if row["index"] == member]
+        results.write_block_results(block, rows, stored["step"], stored["epochs"])
+    results.merge_results(folder, record)

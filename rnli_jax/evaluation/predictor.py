@@ -1,0 +1,78 @@
+"""One trained member, ready to label new pairs."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+import numpy as np
+
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.pairs import NO_LABEL, Pairs
+from rnli_jax.errors import UserError
+from rnli_jax.evaluation.selection import choose_member
+from rnli_jax.evaluation.stored import StoredRun
+
+
+class Prediction(TypedDict):
+    label: str
+    probabilities: dict[str, float]
+
+
+class Predictor:
+    """What `load` returns.
+
+    Attributes:
+        member: The member's method, seed and swept settings, as in `results.json`.
+        labels: The names of the classes that it tells apart.
+    """
+
+    def __init__(self, run: StoredRun, member: int) -> None:
+        self._run, self._index, self._loaded = run, member, run.load([member])
+        self.member: dict[str, Any] = run.record.names[member]
+        self.labels = tuple(run.record.provenance(member).classes)
+
+    def predict(self, premises: Iterable[str], hypotheses: Iterable[str]) -> list[Prediction]:
+        """A label and the probability of each class for each pair, in the order given."""
+        premises, hypotheses = _sentences("premises", premises), _sentences("hypotheses", hypotheses)
+        if len(premises) != len(hypotheses):
+            raise UserError(f"There are {len(premises)} premises but {len(hypotheses)} hypotheses.")
+        if not premises:
+            return []
+        pairs = Pairs("the input", premises, hypotheses, np.full(len(premises), NO_LABEL, np.int8))
+        data = self._run.encode(Dataset.from_pairs(pairs), self._index)
+        logits = self._loaded.scorer.logits(self._loaded.weights, data)[0].astype(np.float64)
+        if not np.isfinite(logits).all():
+            raise UserError(f"{self._run.record.label(self._index)} has diverged: its outputs are not finite.")
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return [
+            {"label": self.labels[row.argmax()], "probabilities": dict(zip(self.labels, row.tolist(), strict=True))}
+            for row in odds / odds.sum(axis=1, keepdims=True)
+        ]
+
+
+def _sentences(what: str, given: Iterable[str]) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise UserError(f"The {what} must be a list of strings. For one pair, write predict([premise], [hypothesis]).")
+    sentences = list(given)
+    for index, sentence in enumerate(sentences):
+        if not isinstance(sentence, str):
+            raise UserError(f"The {what} must be strings, but item {index} is {sentence!r}.")
+    return sentences
+
+
+def load(
+    workdir: str | os.PathLike[str],
+    *,
+    member: int | str | None = None,
+    select_on: str | None = None,
+    vectors: str | os.PathLike[str] | None = None,
+) -> Predictor:
+    """Loads one member of a run folder: by default, the best on its `data.dev`.
+
+    Args:
+        member: Its index in the sweep, or settings that pick it out, such as `"method.alpha=0.4,seed=1"`.
+        select_on: A SPEC, to take the member that scores best there.
+        vectors: Where the run's vector file has moved to, or `"none"` to treat new words as unknown.
+    """
+    run = StoredRun(workdir, vectors)
+    return Predictor(run, choose_member(run, member, select_on))

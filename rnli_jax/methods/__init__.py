@@ -1,0 +1,24 @@
+"""Training objectives. A new one is a `Method` in its own file, and a line in `METHODS`."""
+
+from ml_collections import FrozenConfigDict
+
+from rnli_jax.methods.base import Method
+from rnli_jax.methods.baseline import Baseline
+from rnli_jax.methods.hypothesis_only import HypothesisOnly
+from rnli_jax.methods.method1 import Method1
+from rnli_jax.methods.method2 import Method2
+from rnli_jax.models import MODELS
+
+METHODS: dict[str, type[Method]] = {
+    "baseline": Baseline,
+    "hypothesis_only": HypothesisOnly,
+    "method1": Method1,
+    "method2": Method2,
+}
+
+
+def build_method(config: FrozenConfigDict, classes: int) -> Method:
+    """The configured method over the configured model. Equal settings give equal, hashable modules."""
+    model = MODELS[config.model.name](config.model, classes)
+    untraced = {key: value for key, value in config.method.items() if key not in ("alpha", "beta")}
+    return METHODS[config.method.name](model, FrozenConfigDict(untraced))

@@ -1,0 +1,68 @@
+"""What every method offers to the trainer and to the scorer."""
+
+from typing import ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import optax
+from jax import Array
+from ml_collections import FrozenConfigDict
+
+from rnli_jax.data.batching import Batch, Tokens
+from rnli_jax.models.base import Encoding, PairModel
+
+
+class Strength(NamedTuple):
+    """A method's traced settings. What they mean is up to the method."""
+
+    alpha: Array
+    beta: Array
+
+
+class Mean(NamedTuple):
+    """A mean kept as a sum and a count, so that batches of unequal size add up exactly."""
+
+    total: Array
+    weight: Array
+
+    @classmethod
+    def over(cls, values: Array, rows: Array) -> "Mean":
+        return cls(jnp.where(rows, values, 0).sum(dtype=jnp.float32), rows.sum(dtype=jnp.float32))
+
+
+Metrics = dict[str, Mean]
+
+
+def cross_entropy(logits: Array, batch: Batch) -> Array:
+    """The mean over the real rows of a batch."""
+    losses = Mean.over(optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels), batch.real)
+    return losses.total / jnp.maximum(losses.weight, 1)
+
+
+def accuracy(logits: Array, labels: Array, rows: Array) -> Mean:
+    """In percent, over the chosen rows."""
+    return Mean.over(100 * (logits.argmax(axis=-1) == labels), rows)
+
+
+class Method(nn.Module):
+    """A loss over any model. It is a module only so that it can own a head; `apply` is a pure function.
+
+    Attributes:
+        config: The untraced keys of the `method` section of the config.
+    """
+
+    model: PairModel
+    config: FrozenConfigDict
+
+    reads_premise: ClassVar[bool] = True
+    needs_random_premises: ClassVar[bool] = False
+
+    def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
+        raise NotImplementedError
+
+    def encode_premise(self, premise: Tokens) -> Encoding:
+        return self.model.encode_premise(premise)
+
+    def predict(self, premise: Encoding, hypothesis: Tokens) -> Array:
+        """Logits at test time. The premise comes encoded, since one premise serves several pairs."""
+        return self.model.compare(premise, self.model.encode_hypothesis(hypothesis))

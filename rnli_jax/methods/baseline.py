@@ -1,0 +1,12 @@
+"""Plain training: `CE(g(u, v))`."""
+
+from jax import Array
+
+from rnli_jax.data.batching import Batch
+from rnli_jax.methods.base import Method, Metrics, Strength, accuracy, cross_entropy
+
+
+class Baseline(Method):
+    def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
+        logits = self.predict(self.encode_premise(batch.premise), batch.hypothesis)
+        return cross_entropy(logits, batch), {"accuracy": accuracy(logits, batch.labels, batch.real)}

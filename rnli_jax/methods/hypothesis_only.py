@@ -1,0 +1,19 @@
+"""A classifier that never sees the premise, `CE(h(v))`: what it scores above the majority rate is bias."""
+
+from jax import Array
+
+from rnli_jax.data.batching import Tokens
+from rnli_jax.methods.baseline import Baseline
+
+
+class HypothesisOnly(Baseline):
+    reads_premise = False
+
+    def setup(self) -> None:
+        self.classifier = self.model.new_classifier()
+
+    def encode_premise(self, premise: Tokens) -> None:
+        return None
+
+    def predict(self, premise: None, hypothesis: Tokens) -> Array:
+        return self.classifier(self.model.hypothesis_vector(self.model.encode_hypothesis(hypothesis)))

@@ -1,0 +1,45 @@
+"""Method 2 of Belinkov et al. 2019: a share `alpha` of the pairs is scored as `g(sg(u'), R_beta(v))`.
+
+With a random premise `u'`, only the hypothesis can tell the label, so the classifier is its own adversary on
+those pairs. The hypothesis encoder gets their gradient reversed, and the premise encoder gets none.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rnli_jax.data.batching import Batch
+from rnli_jax.methods.base import Method, Metrics, Strength, accuracy, cross_entropy
+from rnli_jax.methods.reversal import Tree, reverse_gradient
+
+
+def _choose_rows(chosen: Array, these: Tree, others: Tree) -> Tree:
+    def choose(this: Array, other: Array) -> Array:
+        return jnp.where(jnp.expand_dims(chosen, range(1, this.ndim)), this, other)
+
+    return jax.tree.map(choose, these, others)
+
+
+class Method2(Method):
+    needs_random_premises = True
+
+    def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
+        own, drawn = batch.premise, batch.random_premise
+        assert drawn is not None
+        draws = batch.real.shape if self.config.sampling == "example" else ()
+        swapped = batch.real & jax.random.bernoulli(self.make_rng("method"), strength.alpha, draws)
+
+        # Swapping token ids, not encodings, takes one pass of the premise encoder.
+        positions, lengths = _choose_rows(
+            swapped, (drawn.positions, drawn.lengths), (own.positions, own.lengths)
+        )
+        premise = self.model.encode_premise(own._replace(positions=positions, lengths=lengths))
+        hypothesis = self.model.encode_hypothesis(batch.hypothesis)
+        logits = self.model.compare(
+            _choose_rows(swapped, jax.lax.stop_gradient(premise), premise),
+            _choose_rows(swapped, reverse_gradient(hypothesis, strength.beta), hypothesis),
+        )
+        return cross_entropy(logits, batch), {
+            "accuracy": accuracy(logits, batch.labels, batch.real & ~swapped),
+            "adversary_accuracy": accuracy(logits, batch.labels, swapped),
+        }

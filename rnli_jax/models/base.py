@@ -1,0 +1,67 @@
+"""What every model offers to the methods."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+from jax import Array
+from ml_collections import FrozenConfigDict
+
+from rnli_jax.data.batching import Tokens
+from rnli_jax.data.inputs import WordTable
+from rnli_jax.models.layers import Classifier
+
+# Whatever a model keeps of a batch of sentences: any pytree whose leaves lead with the batch axis.
+Encoding = Any
+
+
+def frozen_variables(table: WordTable) -> dict[str, Any]:
+    """The variables that hand a data set's word vectors to a method's model, apart from the weights."""
+    return {"frozen": {"model": table._asdict()}}
+
+
+class PairModel(nn.Module):
+    """Turns token ids into encodings and logits. It knows nothing of losses.
+
+    Attributes:
+        config: The `model` section of the config.
+        classes: The number of labels.
+    """
+
+    config: FrozenConfigDict
+    classes: int
+
+    # The submodule whose gradient is clipped together with an adversary's.
+    hypothesis_module: ClassVar[str] = "hypothesis_encoder"
+
+    @staticmethod
+    def operations_per_token(hidden: int) -> float:
+        """Roughly what a training step costs for each token, forward and backward, for time estimates."""
+        raise NotImplementedError
+
+    def encode_premise(self, premise: Tokens) -> Encoding:
+        raise NotImplementedError
+
+    def encode_hypothesis(self, hypothesis: Tokens) -> Encoding:
+        raise NotImplementedError
+
+    def compare(self, premise: Encoding, hypothesis: Encoding) -> Array:
+        """Logits, `(batch, classes)`."""
+        raise NotImplementedError
+
+    def hypothesis_vector(self, hypothesis: Encoding) -> Array:
+        """One vector for each hypothesis, for the heads that do not see the premise."""
+        return hypothesis
+
+    @nn.nowrap
+    def start_from(self, params: Any) -> Any:
+        """A last word on the freshly drawn weights, before training starts."""
+        return params
+
+    def word_vectors(self, tokens: Tokens) -> Array:
+        return self.get_variable("frozen", "vectors")[tokens.words]
+
+    @nn.nowrap
+    def new_classifier(self) -> Classifier:
+        """A classifier of the configured shape, for the model itself or for a method's own head."""
+        config = self.config
+        return Classifier(config.classifier, self.classes, config.activation, config.dropout, parent=None)

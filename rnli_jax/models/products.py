@@ -1,0 +1,61 @@
+"""Matrix products that skip the unused rows of fixed-shape arrays.
+
+A compiled product has a fixed size, but a `switch` can choose among a few at run time. Only the product
+is repeated in each branch, so this is far cheaper than compiling the whole step for every size.
+"""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+_MOST_BRANCHES = 12
+
+
+def _with_size(function: Callable[[int], jax.Array], needed: jax.Array, most: int) -> jax.Array:
+    """Calls `function` with a static size from `needed` to `most`, not far above `needed`."""
+    sizes = np.unique(np.ceil(np.linspace(most / 4, most, _MOST_BRANCHES)).astype(int))
+    branches = [functools.partial(function, int(size)) for size in sizes]
+    return jax.lax.switch(jnp.sum(sizes < needed), branches)
+
+
+def summed_outer(left: jax.Array, right: jax.Array, count: jax.Array, *, lag: int = 0) -> jax.Array:
+    """The sum over `lag <= t < count` and over any middle axes of `outer(left[t], right[t - lag])`.
+
+    `left` must be zero from `count` on, and `right` finite.
+    """
+
+    def product(size: int) -> jax.Array:
+        rows = left[lag:size].reshape(-1, left.shape[-1])
+        return jnp.einsum("nl,nr->lr", rows, right[: size - lag].reshape(-1, right.shape[-1]))
+
+    return _with_size(product, count, len(left))
+
+
+@jax.custom_vjp
+def project_rows(rows: jax.Array, kernel: jax.Array, count: jax.Array) -> jax.Array:
+    """`rows @ kernel`, of which only the first `count` rows may be used."""
+
+    def product(size: int) -> jax.Array:
+        return jnp.pad(rows[:size] @ kernel, ((0, len(rows) - size), (0, 0)))
+
+    return _with_size(product, count, len(rows))
+
+
+def _project_rows_forward(
+    rows: jax.Array, kernel: jax.Array, count: jax.Array
+) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return project_rows(rows, kernel, count), (rows, kernel, count)
+
+
+def _project_rows_backward(
+    saved: tuple[jax.Array, ...], cotangent: jax.Array
+) -> tuple[jax.Array, jax.Array, None]:
+    rows, kernel, count = saved
+    # XLA drops the first product where the rows are frozen vectors.
+    return cotangent @ kernel.T, summed_outer(rows, cotangent, count), None
+
+
+project_rows.defvjp(_project_rows_forward, _project_rows_backward)

@@ -1,0 +1,96 @@
+"""A block: members that differ only in traced settings, with the data and programs that they share."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from rnli_jax.config.keys import Settings
+from rnli_jax.data.batching import Batch, Batcher
+from rnli_jax.data.inputs import Encoded
+from rnli_jax.data.labels import to_classes
+from rnli_jax.data.pairs import LABELS
+from rnli_jax.evaluation.scoring import scorer_for
+from rnli_jax.mesh import Layout
+from rnli_jax.methods.base import Strength
+from rnli_jax.runs.progress import MemberProgress, Progress
+from rnli_jax.training.program import Program, build_learner, program_for
+from rnli_jax.training.schedule import planned_steps
+from rnli_jax.training.step import Controls, Learner
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Block:
+    members: Sequence[Settings]
+    classes: Sequence[str]
+    train: Encoded
+
+    @property
+    def settings(self) -> Settings:
+        """Good for every key but the traced ones."""
+        return self.members[0]
+
+    @functools.cached_property
+    def learner(self) -> Learner:
+        return build_learner(self.settings, len(self.classes))
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout.choose(len(self.members), self.settings["mesh.grid"], self.settings["mesh.data"])
+
+    @property
+    def program(self) -> Program:
+        return program_for(self.learner, self.layout)
+
+    @functools.cached_property
+    def batcher(self) -> Batcher:
+        return Batcher(
+            self.train.premises,
+            self.train.hypotheses,
+            to_classes(self.train.labels, LABELS, self.classes),
+            batch_size=self.settings["train.batch_size"],
+            seed=self.settings["data.seed"],
+            by_length=self.settings["data.batching"] == "length",
+            random_premises=self.learner.method.needs_random_premises,
+            row_multiple=self.layout.data,
+        )
+
+    @functools.cached_property
+    def first_batch(self) -> Batch:
+        return self.program.feed(next(self.batcher.batches()))
+
+    @property
+    def planned_steps(self) -> int:
+        return planned_steps(self.settings, self.batcher.steps_per_epoch)
+
+    def first_progress(self) -> Progress:
+        members = [MemberProgress(each["train.learning_rate"], each["train.keep"] == "best") for each in self.members]
+        return Progress(0, members)
+
+    def controls(self, progress: Progress) -> Controls:
+        def column(key: str, dtype: type) -> np.ndarray:
+            return np.array([settings[key] for settings in self.members], dtype)
+
+        decay = 1 / self.planned_steps if self.settings["train.schedule"] == "linear" else 0
+        controls = Controls(
+            seed=column("seed", np.uint32),
+            strength=Strength(column("method.alpha", np.float32), column("method.beta", np.float32)),
+            learning_rate=np.array([member.learning_rate for member in progress.members], np.float32),
+            decay_per_step=np.full(len(self.members), decay, np.float32),
+            active=np.array([member.stopped is None for member in progress.members]),
+        )
+        return self.layout.put_members(controls)
+
+    def abstract_state(self) -> Any:
+        """The train state's shapes and shardings, with no arrays behind them."""
+        controls = self.controls(self.first_progress())
+        shapes = jax.eval_shape(self.program.initial_state, controls, self.first_batch, self.train.table)
+        sharding = self.layout.along("grid")
+        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes)
+
+    def accuracies(self, params: Any, data: Encoded) -> list[float]:
+        scorer = scorer_for(self.learner.method, self.layout)
+        return scorer.accuracies(params, data, self.classes)[: len(self.members)]

@@ -1,0 +1,72 @@
+"""A block's compiled programs: one member's step, mapped over the member axis and laid out on a mesh."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rnli_jax.config.keys import Settings
+from rnli_jax.config.presets import frozen
+from rnli_jax.data.batching import Batch
+from rnli_jax.data.inputs import WordTable
+from rnli_jax.mesh import Layout, put
+from rnli_jax.methods import build_method
+from rnli_jax.methods.base import Metrics
+from rnli_jax.training.step import Controls, Learner, TrainState
+
+_OVER_MEMBERS = (0, 0, None, None)  # members share the batch and the word vectors
+
+
+def build_learner(settings: Settings, classes: int) -> Learner:
+    method = build_method(frozen(settings), classes)
+    return Learner(method, settings["train.optimizer"], settings["train.clip_norm"])
+
+
+class Program:
+    """Every array that these functions take or give leads with the member axis, but the batch and table.
+
+    Attributes:
+        initial_state: `(controls, batch, table) -> state`
+        step: `(state, sums, controls, batch, table) -> (state, sums)`. It donates the state, and adds
+            the step's metrics to the sums, so that the host need not fetch anything at each step.
+        keep_where: `(chosen, new, old) -> weights`, member by member. It donates `old`.
+    """
+
+    def __init__(self, learner: Learner, layout: Layout) -> None:
+        self._learner, self._layout = learner, layout
+        self._batch_shardings = layout.of_batch(learner.method.needs_random_premises)
+        members = layout.along("grid")
+        self.initial_state = jax.jit(jax.vmap(learner.initial_state, (0, None, None)), out_shardings=members)
+        self.step = jax.jit(
+            self._block_step,
+            in_shardings=(members, members, members, self._batch_shardings, layout.along()),
+            out_shardings=members,
+            donate_argnums=0,
+        )
+        self.keep_where = jax.jit(jax.vmap(_keep_where), out_shardings=members, donate_argnums=2)
+
+    def _block_step(
+        self, state: TrainState, sums: Metrics, controls: Controls, batch: Batch, table: WordTable
+    ) -> tuple[TrainState, Metrics]:
+        state, metrics = jax.vmap(self._learner.step, _OVER_MEMBERS)(state, controls, batch, table)
+        return state, {name: jax.tree.map(jnp.add, sums[name], metrics[name]) for name in metrics}
+
+    def zero_sums(self, state: TrainState, controls: Controls, batch: Batch, table: WordTable) -> Metrics:
+        _, shapes = jax.eval_shape(jax.vmap(self._learner.step, _OVER_MEMBERS), state, controls, batch, table)
+        return self._layout.put_members(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+
+    def feed(self, batch: Batch) -> Batch:
+        # Within one process, `jit` moves NumPy arrays itself, and sooner than `device_put` does.
+        return batch if jax.process_count() == 1 else put(batch, self._batch_shardings)
+
+
+def _keep_where(chosen: jax.Array, new: Any, old: Any) -> Any:
+    return jax.tree.map(functools.partial(jnp.where, chosen), new, old)
+
+
+@functools.lru_cache(maxsize=8)
+def program_for(learner: Learner, layout: Layout) -> Program:
+    """Blocks that differ only in their data or schedule share one program, and so its compilations."""
+    return Program(learner, layout)

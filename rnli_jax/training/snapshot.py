@@ -1,0 +1,63 @@
+"""All that a block needs to go on, and its passage to and from a checkpoint."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rnli_jax.mesh import put
+from rnli_jax.runs.checkpoints import Checkpoint
+from rnli_jax.runs.progress import Progress
+from rnli_jax.training.block import Block
+from rnli_jax.training.step import TrainState
+
+
+def _by_path(state: TrainState) -> dict[str, Any]:
+    """All but the weights, as a flat mapping, so that what is stored names none of Optax's classes."""
+    leaves = jax.tree.leaves_with_path(state._replace(params=None))
+    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
+
+
+@dataclasses.dataclass
+class Snapshot:
+    """`best` holds each member's best weights on dev. It is None until some member keeps any."""
+
+    progress: Progress
+    state: TrainState
+    best: Any = None
+
+    @classmethod
+    def fresh(cls, block: Block) -> "Snapshot":
+        progress, table = block.first_progress(), put(block.train.table, block.layout.along())
+        return cls(progress, block.program.initial_state(block.controls(progress), block.first_batch, table))
+
+    @classmethod
+    def restore(cls, block: Block, like: TrainState, checkpoint: Checkpoint) -> "Snapshot":
+        trainer = checkpoint.read("trainer", _by_path(like))
+        rest = jax.tree.structure(like._replace(params=None)).unflatten(map(trainer.get, _by_path(like)))
+        state = rest._replace(params=checkpoint.read("weights", like.params))
+        best = checkpoint.read("best", like.params) if "best" in checkpoint.checksums else None
+        return cls(checkpoint.progress, state, best)
+
+    def parts(self) -> dict[str, Any]:
+        parts = {"weights": self.state.params, "trainer": _by_path(self.state)}
+        return parts if self.best is None else {**parts, "best": self.best}
+
+    def remember_best(self, block: Block) -> None:
+        """Copies the weights of each member whose best step is this one."""
+        improved = [each.uses_best and each.best_step == self.progress.step for each in self.progress.members]
+        if any(improved):
+            self._take_last(block, improved)
+
+    def into_kept_weights(self, block: Block) -> Any:
+        """The weights that each member stands for. The snapshot is used up."""
+        if self.best is None:
+            return self.state.params
+        self._take_last(block, [not member.uses_best for member in self.progress.members])
+        return self.best
+
+    def _take_last(self, block: Block, chosen: list[bool]) -> None:
+        old = jax.tree.map(jnp.zeros_like, self.state.params) if self.best is None else self.best
+        self.best = block.program.keep_where(block.layout.put_members(np.array(chosen)), self.state.params, old)

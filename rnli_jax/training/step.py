@@ -1,0 +1,104 @@
+"""One member's training step, as pure functions. `program.py` maps them over a block and compiles them."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from rnli_jax.data.batching import Batch
+from rnli_jax.data.inputs import WordTable
+from rnli_jax.methods.base import Mean, Method, Metrics, Strength
+from rnli_jax.models.base import frozen_variables
+from rnli_jax.training.optimizer import build_optimizer
+
+
+class TrainState(NamedTuple):
+    params: Any
+    optimizer: optax.OptState
+    steps: Array  # updates made so far
+    diverged: Array
+
+
+class Controls(NamedTuple):
+    """A member's traced settings. The host may change them between steps without a new compilation."""
+
+    seed: Array
+    strength: Strength
+    learning_rate: Array
+    decay_per_step: Array  # the share of the rate lost at each step, or zero for a constant rate
+    active: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """All that is static in a step. Equal learners share their compiled programs."""
+
+    method: Method
+    optimizer_name: str
+    clip_norm: float
+
+    @property
+    def optimizer(self) -> optax.GradientTransformation:
+        return build_optimizer(self.optimizer_name, self.clip_norm, self.method.model.hypothesis_module)
+
+    def initial_state(self, controls: Controls, batch: Batch, table: WordTable) -> TrainState:
+        rngs = {"params": jax.random.key(controls.seed), **_step_keys(controls.seed, 0)}
+        _, variables = self.method.apply(
+            frozen_variables(table), batch, controls.strength, method="loss", rngs=rngs, mutable="params"
+        )
+        params = variables["params"]
+        params = {**params, "model": self.method.model.start_from(params["model"])}
+        return TrainState(params, self.optimizer.init(params), jnp.int32(0), jnp.bool_(False))
+
+    def gradients(
+        self, state: TrainState, controls: Controls, batch: Batch, table: WordTable
+    ) -> tuple[Array, Metrics, Any]:
+        """The loss, the method's metrics and the gradients, before clipping."""
+
+        def loss(params: Any) -> Any:
+            variables = {"params": params, **frozen_variables(table)}
+            rngs = _step_keys(controls.seed, state.steps)
+            return self.method.apply(variables, batch, controls.strength, method="loss", rngs=rngs)
+
+        (value, metrics), gradients = jax.value_and_grad(loss, has_aux=True)(state.params)
+        return value, metrics, gradients
+
+    def step(
+        self, state: TrainState, controls: Controls, batch: Batch, table: WordTable
+    ) -> tuple[TrainState, Metrics]:
+        """One update. A member that is inactive or has diverged keeps its state and reports nothing."""
+        loss, metrics, gradients = self.gradients(state, controls, batch, table)
+        direction, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
+        rate = controls.learning_rate * (1 - controls.decay_per_step * state.steps)
+        params = optax.apply_updates(state.params, optax.tree.scale(-rate, direction))
+
+        norm = optax.tree.norm(gradients)
+        running = is_running(state, controls)
+        finite = jnp.isfinite(loss) & jnp.isfinite(rate * norm)
+        # A zero rate would not do: it stops neither Adam's moments nor a NaN.
+        updated = TrainState(params, optimizer, state.steps + 1, state.diverged)
+        state = optax.tree.where(running & finite, updated, state)
+
+        metrics = {
+            "loss": Mean.over(loss, batch.real),
+            **metrics,
+            "gradient_norm": Mean(norm, jnp.float32(1)),
+            "learning_rate": Mean(rate, jnp.float32(1)),
+        }
+        return (
+            state._replace(diverged=state.diverged | (running & ~finite)),
+            jax.tree.map(lambda value: jnp.where(running & finite, value, 0), metrics),
+        )
+
+
+def is_running(state: TrainState, controls: Controls) -> Array:
+    return controls.active & ~state.diverged
+
+
+def _step_keys(seed: Array, step: Array | int) -> dict[str, Array]:
+    """Keys that depend only on the seed and the step, so that none has to be stored for a resume."""
+    dropout, method = jax.random.split(jax.random.fold_in(jax.random.key(seed), step))
+    return {"dropout": dropout, "method": method}
