@@ -40,7 +40,7 @@ class Ours:
         self._state = Snapshot.fresh(block).state
         self._controls = block.controls(block.first_progress())
         self._table = jax.device_put(task.train.table, block.layout.along())
-        self._sums = block.program.zero_sums(self._state, self._controls, self._batches[0], self._table)
+        self._sums = block.program.zero_sums(self._controls)
 
     def warm_up(self) -> list[float]:
         """Compiles the step for each shape among the batches, and returns the seconds that each took."""

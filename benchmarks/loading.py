@@ -11,8 +11,6 @@ import itertools
 import json
 import multiprocessing
 import os
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +20,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from benchmarks.measuring import peak_megabytes
 from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.vectors import open_vectors
@@ -90,11 +89,10 @@ def nltk_seconds_per_pair(path: Path) -> float:
     return (time.perf_counter() - start) / len(rows)
 
 
-def _seconds_and_peak_bytes(task: Callable[[], object]) -> tuple[float, int]:
+def _seconds_and_megabytes(task: Callable[[], object]) -> tuple[float, float]:
     start = time.perf_counter()
     task()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - start, peak if sys.platform == "darwin" else peak * 1024
+    return time.perf_counter() - start, peak_megabytes()
 
 
 def _in_fresh_process(function: Callable[..., _T], *args: object) -> _T:
@@ -105,9 +103,9 @@ def _in_fresh_process(function: Callable[..., _T], *args: object) -> _T:
 def _report_two_reads(title: str, path: Path, task: Callable[[], object]) -> float:
     """Prints a line for the first read and for the second, and returns the seconds of the first."""
     print(f"{title} ({path.stat().st_size / 1e6:,.0f} MB)", flush=True)
-    reads = {read: _in_fresh_process(_seconds_and_peak_bytes, task) for read in ("first", "second")}
+    reads = {read: _in_fresh_process(_seconds_and_megabytes, task) for read in ("first", "second")}
     for read, (seconds, peak) in reads.items():
-        print(f"  {read + ' read':<12}{seconds:8.2f} s {peak / 1e6:8,.0f} MB peak", flush=True)
+        print(f"  {read + ' read':<12}{seconds:8.2f} s {peak:8,.0f} MB peak", flush=True)
     return reads["first"][0]
 
 

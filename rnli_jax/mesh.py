@@ -60,6 +60,10 @@ class Layout:
     def data(self) -> int:
         return self.mesh.shape["data"]
 
+    @property
+    def platform(self) -> str:
+        return self.mesh.devices.flat[0].platform
+
     def along(self, *axes: str | None) -> NamedSharding:
         """Splits an array's leading axes over the named mesh axes. With none, every device has it all."""
         return NamedSharding(self.mesh, PartitionSpec(*axes))

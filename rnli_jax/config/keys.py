@@ -75,7 +75,7 @@ KEYS: dict[str, Key] = {
     "data.batching": Key("length", _one_of(("length", "shuffled"))),
     "model.name": Key("infersent", _named_in("rnli_jax.models", "MODELS")),
     "model.hidden": Key(2048, _POSITIVE_COUNT),
-    "model.pooling": Key("max", _named_in("rnli_jax.models.layers", "POOLINGS")),
+    "model.pooling": Key("max", _named_in("rnli_jax.models.pooling", "POOLINGS")),
     "model.twin_start": Key(False),
     "model.classifier": Key((512, 512), _POSITIVE_COUNT, item=int),
     "model.activation": Key("none", _named_in("rnli_jax.models.layers", "ACTIVATIONS")),

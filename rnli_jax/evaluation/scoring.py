@@ -20,100 +20,117 @@ from rnli_jax.data.batching import Shape, Tokens
 from rnli_jax.data.inputs import Encoded, WordTable
 from rnli_jax.data.labels import is_correct
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.members import take_turns, update_members
 from rnli_jax.mesh import Layout, fetch, put
 from rnli_jax.methods.base import Method
 from rnli_jax.models.base import Encoding, frozen_variables
 
-_BATCH_ROWS = 128
-_FEW_ROWS = 8  # for a pair or two, where a whole batch would be nearly all padding
+# A batch has about this many places, in rows of 16, 32, 64 or more, so the few long sentences pad few others.
+_PLACES = 2048
+_FEW_PLACES = 128  # for a pair or two, where a whole batch would be nearly all padding
 _NARROWEST = 16
-# Encoded premises are held for this many batches at a time, which bounds the memory for any set.
+# Encoded premises are held this many batches at a time, which bounds the memory for any set.
 _HELD_BATCHES = 32
 
 
 def _distinct(sentences: Ragged) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """One row for each distinct sentence, shortest first, and each row's place among those."""
+    """One row for each distinct sentence, longest first, and each row's place among those."""
     first_rows: dict[bytes, int] = {}
     firsts = np.array([first_rows.setdefault(sentences[row].tobytes(), row) for row in range(len(sentences))])
     rows = np.fromiter(first_rows.values(), np.intp)
-    rows = rows[np.argsort(sentences.lengths[rows], kind="stable")]
+    rows = rows[np.argsort(-sentences.lengths[rows], kind="stable")]
     places = np.empty(len(sentences), np.intp)
     places[rows] = np.arange(len(rows))
     return rows, places[firsts]
 
 
-def _in_batches(rows: NDArray[np.intp], size: int) -> Iterator[NDArray[np.intp]]:
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+def _batches(sentences: Ragged, rows: NDArray[np.intp], places: int, multiple: int) -> Iterator[tuple[slice, Tokens]]:
+    """Slices of `rows`, which must come longest first, each with its tokens."""
+    start = 0
+    while start < len(rows):
+        width = _NARROWEST
+        while width < sentences.lengths[rows[start]]:
+            width *= 2
+        size = batching.round_up(max(places // width, 1), multiple)
+        shape = Shape(width, capacity=width * max(size // 2, 1))
+        # The capacity counts on words repeating. If they do not, half as many rows surely fit.
+        for count in (size, max(size // 2, 1)):
+            part = slice(start, min(start + count, len(rows)))
+            if batching.fits(tokens := batching.compact(sentences, rows[part]), shape):
+                break
+        yield part, batching.pad(tokens, size, shape)
+        start = part.stop
 
 
 class Scorer:
     def __init__(self, method: Method, layout: Layout) -> None:
         self._method, self._layout = method, layout
         members = layout.along("grid")
-        self._encode = jax.jit(jax.vmap(self._encode_premises, (0, None, None)), out_shardings=members)
-        self._allot = jax.jit(jax.vmap(_allot), out_shardings=members)
-        self._store = jax.jit(jax.vmap(_store, (0, 0, None)), out_shardings=members, donate_argnums=0)
-        self._predict = jax.jit(
-            jax.vmap(self._predict_pairs, (0, 0, None, None, None)), out_shardings=layout.along("grid", "data")
-        )
+        self._allot = jax.jit(self._room_for_premises, static_argnums=0, out_shardings=members)
+        self._encode = jax.jit(self._encode_premises, out_shardings=members, donate_argnums=0)
+        self._predict = jax.jit(self._predict_pairs, out_shardings=layout.along("grid", "data"))
 
-    def _encode_premises(self, params: Any, premises: Tokens, table: WordTable) -> Encoding:
-        return self._method.apply({"params": params, **frozen_variables(table)}, premises, method="encode_premise")
+    def _apply(self, method: str, params: Any, table: WordTable, *arguments: Any) -> Any:
+        return self._method.apply({"params": params, **frozen_variables(table)}, *arguments, method=method)
 
-    def _predict_pairs(
-        self, params: Any, held: Encoding, places: Array, hypotheses: Tokens, table: WordTable
-    ) -> Any:
-        premises = jax.tree.map(lambda leaf: leaf[places], held)
-        variables = {"params": params, **frozen_variables(table)}
-        return self._method.apply(variables, premises, hypotheses, method="predict")
+    def _room_for_premises(self, rows: int, params: Any, premises: Tokens, table: WordTable) -> Encoding:
+        shapes = jax.eval_shape(jax.vmap(lambda own: self._apply("encode_premise", own, table, premises)), params)
+        return jax.tree.map(lambda leaf: jnp.zeros((leaf.shape[0], rows, *leaf.shape[2:]), leaf.dtype), shapes)
 
-    def _tokens(self, sentences: Ragged, rows: NDArray[np.intp], size: int) -> Tokens:
-        tokens = batching.compact(sentences, rows)
-        width = _NARROWEST
-        while not batching.fits(tokens, shape := Shape(width, max(width * size // 2, _NARROWEST * _FEW_ROWS))):
-            width *= 2
-        return put(batching.pad(tokens, size, shape), self._layout.of_tokens())
+    def _encode_premises(self, held: Encoding, params: Any, *shared: Any) -> Encoding:
+        def encode(held: Encoding, params: Any, shared: tuple[Array, Tokens, WordTable]) -> Encoding:
+            start, premises, table = shared
+            new = self._apply("encode_premise", params, table, premises)
+            return jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0), held, new)
+
+        in_turn = take_turns(self._layout, params)
+        return update_members(encode, held, params, shared, layout=self._layout, in_turn=in_turn)
+
+    def _predict_pairs(self, held: Encoding, params: Any, *shared: Any) -> Array:
+        def predict(_: Array, own: tuple[Encoding, Any], shared: tuple[Array, Tokens, WordTable]) -> Array:
+            (held, params), (places, hypotheses, table) = own, shared
+            return self._apply("predict", params, table, jax.tree.map(lambda leaf: leaf[places], held), hypotheses)
+
+        logits = jnp.zeros((len(jax.tree.leaves(params)[0]), len(shared[0]), self._method.model.classes))
+        in_turn = take_turns(self._layout, params)
+        return update_members(predict, logits, (held, params), shared, layout=self._layout, in_turn=in_turn)
 
     def logits(self, params: Any, data: Encoded) -> NDArray[np.float32]:
         """`(members, pairs, classes)`, in the order of the data set."""
         layout = self._layout
-        size = batching.round_up(_FEW_ROWS if len(data) <= _FEW_ROWS else _BATCH_ROWS, layout.data)
-        table = put(data.table, layout.along())
-        premise_rows, places = _distinct(data.premises)
-        rounds, places = np.divmod(places, size * _HELD_BATCHES)
-        order = np.lexsort((data.hypotheses.lengths, rounds))
-        pair_rounds = np.split(order, np.cumsum(np.bincount(rounds))[:-1])
+        places = _FEW_PLACES if len(data) * _NARROWEST <= _FEW_PLACES else _PLACES * layout.data
+        batches = functools.partial(_batches, places=places, multiple=layout.data)
+        most_rows = batching.round_up(places // _NARROWEST, layout.data)
+        held_rows = most_rows * (1 if places == _FEW_PLACES else _HELD_BATCHES)
 
-        batches, outputs = [], []
-        held = None
+        premise_rows, premise_places = _distinct(data.premises)
+        rounds, premise_places = np.divmod(premise_places, held_rows)
+        order = np.lexsort((-data.hypotheses.lengths, rounds))
+        table, held, outputs, counts = put(data.table, layout.along()), None, [], []
+
         with console.progress(f"scoring {data.name}", len(data), "pair") as bar:
-            for premises, pairs in zip(_in_batches(premise_rows, size * _HELD_BATCHES), pair_rounds, strict=True):
-                for index, rows in enumerate(_in_batches(premises, size) if self._method.reads_premise else ()):
-                    encoded = self._encode(params, self._tokens(data.premises, rows, size), table)
-                    held = self._store(self._allot(encoded) if held is None else held, encoded, index * size)
-                for rows in _in_batches(pairs, size):
-                    wanted = put(np.pad(places[rows], (0, size - len(rows))), layout.along("data"))
-                    hypotheses = self._tokens(data.hypotheses, rows, size)
-                    outputs.append(self._predict(params, held, wanted, hypotheses, table))
-                    batches.append(rows)
+            for number, pairs in enumerate(np.split(order, np.cumsum(np.bincount(rounds))[:-1])):
+                premises = premise_rows[number * held_rows :][: held_rows if self._method.reads_premise else 0]
+                for part, tokens in batches(data.premises, premises):
+                    tokens = put(tokens, layout.of_tokens())
+                    if held is None:  # with room for the padding of the last batch
+                        held = self._allot(held_rows + most_rows, params, tokens, table)
+                    held = self._encode(held, params, np.int32(part.start), tokens, table)
+                for part, tokens in batches(data.hypotheses, pairs):
+                    wanted = np.resize(premise_places[pairs[part]], len(tokens.lengths))
+                    shared = put((wanted, tokens), (layout.along("data"), layout.of_tokens()))
+                    outputs.append(self._predict(held, params, *shared, table))
+                    counts.append(part.stop - part.start)
                     jax.block_until_ready(outputs[-2:-1])  # one batch ahead, so that the bar is true
-                    bar.update(len(rows))
+                    bar.update(counts[-1])
 
-        parts = [output[:, : len(rows)] for output, rows in zip(fetch(outputs), batches, strict=True)]
+        parts = [output[:, :count] for output, count in zip(fetch(outputs), counts, strict=True)]
         return np.concatenate(parts, axis=1)[:, np.argsort(order)]
 
     def accuracies(self, params: Any, data: Encoded, classes: Sequence[str]) -> list[float]:
         """Each member's, in percent."""
         correct = is_correct(self.logits(params, data).argmax(axis=-1), classes, data.labels)
         return [100 * int(count) / len(data) for count in correct.sum(axis=1)]
-
-
-def _allot(encoded: Encoding) -> Encoding:
-    return jax.tree.map(lambda leaf: jnp.zeros((_HELD_BATCHES * len(leaf), *leaf.shape[1:]), leaf.dtype), encoded)
-
-
-def _store(held: Encoding, encoded: Encoding, start: Array) -> Encoding:
-    return jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0), held, encoded)
 
 
 @functools.lru_cache(maxsize=8)

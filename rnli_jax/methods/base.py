@@ -54,6 +54,7 @@ class Method(nn.Module):
     model: PairModel
     config: FrozenConfigDict
 
+    metric_names: ClassVar[tuple[str, ...]] = ("accuracy",)
     reads_premise: ClassVar[bool] = True
     needs_random_premises: ClassVar[bool] = False
 

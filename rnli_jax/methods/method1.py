@@ -12,6 +12,8 @@ from rnli_jax.methods.reversal import reverse_gradient
 
 
 class Method1(Method):
+    metric_names = ("accuracy", "adversary_accuracy", "adversary_loss")
+
     def setup(self) -> None:
         self.adversary = self.model.new_classifier()
 

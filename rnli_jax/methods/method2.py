@@ -21,6 +21,7 @@ def _choose_rows(chosen: Array, these: Tree, others: Tree) -> Tree:
 
 
 class Method2(Method):
+    metric_names = ("accuracy", "adversary_accuracy")
     needs_random_premises = True
 
     def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:

@@ -8,8 +8,8 @@ from jax import Array
 
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.base import PairModel
-from rnli_jax.models.layers import POOLINGS
 from rnli_jax.models.lstm import LSTM
+from rnli_jax.models.pooling import POOLINGS
 
 
 class PooledBiLSTM(nn.Module):

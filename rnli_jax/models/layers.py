@@ -1,4 +1,4 @@
-"""Pooling and classifier layers."""
+"""Dense layers."""
 
 from collections.abc import Callable
 
@@ -19,22 +19,16 @@ def uniform_by_width(width: int) -> Callable[..., Array]:
     return initialize
 
 
-def _is_real(states: Array, lengths: Array) -> Array:
-    return (jnp.arange(len(states))[:, None] < lengths)[..., None]
+class Linear(nn.Module):
+    """A dense layer with PyTorch's initial range, and its `(out, in)` layout, which is the faster on a CPU."""
 
+    width: int
 
-def max_pool(states: Array, lengths: Array) -> Array:
-    """The maximum of time-major states over each row's length; zero for an empty row."""
-    pooled = jnp.where(_is_real(states, lengths), states, -jnp.inf).max(axis=0)
-    return jnp.where(lengths[:, None] > 0, pooled, 0)
-
-
-def mean_pool(states: Array, lengths: Array) -> Array:
-    """The mean of time-major states over each row's length; zero for an empty row."""
-    return jnp.where(_is_real(states, lengths), states, 0).sum(axis=0) / jnp.maximum(lengths, 1)[:, None]
-
-
-POOLINGS = {"max": max_pool, "mean": mean_pool}
+    @nn.compact
+    def __call__(self, rows: Array) -> Array:
+        initial = uniform_by_width(rows.shape[-1])
+        kernel = self.param("kernel", initial, (self.width, rows.shape[-1]))
+        return jnp.einsum("oi,bi->ob", kernel, rows).T + self.param("bias", initial, (self.width,))
 
 
 class Classifier(nn.Module):
@@ -51,6 +45,5 @@ class Classifier(nn.Module):
             if depth:
                 features = ACTIVATIONS[self.activation](features)
             features = nn.Dropout(self.dropout, deterministic=not self.has_rng("dropout"))(features)
-            initial = uniform_by_width(features.shape[-1])
-            features = nn.Dense(width, kernel_init=initial, bias_init=initial, name=f"layer_{depth}")(features)
+            features = Linear(width, name=f"layer_{depth}")(features)
         return features

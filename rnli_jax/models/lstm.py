@@ -13,7 +13,7 @@ from rnli_jax.models.recurrence import lstm_states
 
 def project_each_word(vectors: Array, positions: Array, count: Array, kernel: Array, bias: Array) -> Array:
     """Projects each distinct word once, which on SNLI is about a third of the arithmetic."""
-    return project_rows(vectors, kernel, count).at[positions].get(mode="promise_in_bounds") + bias
+    return (project_rows(vectors, kernel, count) + bias).at[positions].get(mode="promise_in_bounds")
 
 
 def project_each_place(vectors: Array, positions: Array, count: Array, kernel: Array, bias: Array) -> Array:
@@ -33,7 +33,7 @@ class LSTM(nn.Module):
         """States `(width, batch, hidden)` in reading order, from the vectors of `tokens.words`."""
         gates, initial = 4 * self.hidden, uniform_by_width(self.hidden)
         input_kernel = self.param("input_kernel", initial, (vectors.shape[-1], gates))
-        recurrent_kernel = self.param("recurrent_kernel", initial, (gates, self.hidden))
+        recurrent_kernel = self.param("recurrent_kernel", initial, (self.hidden, gates))
         bias = self.param("input_bias", initial, (gates,)) + self.param("recurrent_bias", initial, (gates,))
 
         positions = tokens.positions.T

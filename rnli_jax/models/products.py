@@ -11,25 +11,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-_MOST_BRANCHES = 12
+# More branches waste less arithmetic and take longer to compile.
+_BRANCHES = 8
 
 
 def _with_size(function: Callable[[int], jax.Array], needed: jax.Array, most: int) -> jax.Array:
     """Calls `function` with a static size from `needed` to `most`, not far above `needed`."""
-    sizes = np.unique(np.ceil(np.linspace(most / 4, most, _MOST_BRANCHES)).astype(int))
+    sizes = np.unique(np.ceil(np.geomspace(0.4 * most, most, _BRANCHES).round(3)).astype(int))
     branches = [functools.partial(function, int(size)) for size in sizes]
     return jax.lax.switch(jnp.sum(sizes < needed), branches)
 
 
 def summed_outer(left: jax.Array, right: jax.Array, count: jax.Array, *, lag: int = 0) -> jax.Array:
-    """The sum over `lag <= t < count` and over any middle axes of `outer(left[t], right[t - lag])`.
+    """The sum over `lag <= t < count` and over any middle axes of `outer(left[t - lag], right[t])`.
 
-    `left` must be zero from `count` on, and `right` finite.
+    `right` must be zero from `count` on, and `left` finite.
     """
 
     def product(size: int) -> jax.Array:
-        rows = left[lag:size].reshape(-1, left.shape[-1])
-        return jnp.einsum("nl,nr->lr", rows, right[: size - lag].reshape(-1, right.shape[-1]))
+        rows = left[: size - lag].reshape(-1, left.shape[-1])
+        return jnp.einsum("nl,nr->lr", rows, right[lag:size].reshape(-1, right.shape[-1]))
 
     return _with_size(product, count, len(left))
 

@@ -9,30 +9,34 @@ Compared with differentiating a `scan`, this
 Arrays are time-major. The gates' order is input, forget, candidate, output.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from rnli_jax.models.products import summed_outer
 
 
-def _apply_after_first_step(kernel: Array, rows: Array, time: Array) -> Array:
-    """`rows @ kernel.T`, or zeros at time 0."""
-
-    def product() -> Array:
-        # XLA's CPU kernels repack their right operand at every call, so the weight goes on the left.
-        # The barrier stops XLA from folding the transpose, which would swap them back.
-        return lax.optimization_barrier(jnp.einsum("oi,bi->ob", kernel, rows)).T
-
-    return lax.cond(time > 0, product, lambda: jnp.zeros((len(rows), len(kernel)), rows.dtype))
+def _plus_if(needed: Array, base: Array, product: Callable[[], Array]) -> Array:
+    return base + lax.cond(needed, product, lambda: jnp.zeros_like(base))
 
 
-def _activate(gates: Array) -> tuple[Array, Array, Array, Array]:
-    admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
-    return jax.nn.sigmoid(admit), jax.nn.sigmoid(keep), jnp.tanh(candidate), jax.nn.sigmoid(emit)
+def _times_transposed(rows: Array, kernel: Array) -> Array:
+    # XLA's CPU kernels repack their right operand at every call, so the weight goes on the left. The barrier
+    # stops XLA from folding the transpose, which would swap them back.
+    return lax.optimization_barrier(jnp.einsum("oi,bi->ob", kernel, rows)).T
+
+
+def _activate(gates: Array) -> Array:
+    """Sigmoids and the candidate's tanh in one pass, since `sigmoid(x) = tanh(x / 2) / 2 + 1 / 2`."""
+    scale = np.repeat(np.array([0.5, 0.5, 1, 0.5], gates.dtype), gates.shape[-1] // 4)
+    return scale * jnp.tanh(scale * gates) + (1 - scale)
 
 
 def _read(buffer: Array, time: Array) -> Array:
+    """A time outside the buffer reads its nearer end."""
     return lax.dynamic_index_in_dim(buffer, time, keepdims=False, allow_negative_indices=False)
 
 
@@ -40,33 +44,36 @@ def _write(buffer: Array, time: Array, value: Array) -> Array:
     return lax.dynamic_update_index_in_dim(buffer, value, time, 0, allow_negative_indices=False)
 
 
+# Both loops end each step by reading the next step's values from the buffer that they have just written. A
+# read before the write would make XLA copy the whole buffer at every step.
+
+
 def _forward(kernel: Array, inputs: Array, steps: Array) -> tuple[Array, tuple[Array, ...]]:
     def step(time: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        state, cell, all_gates, states, cells = carry
-        gates = _read(all_gates, time) + _apply_after_first_step(kernel, state, time)
-        all_gates = _write(all_gates, time, gates)
-        admit, keep, candidate, emit = _activate(_read(all_gates, time))
+        gates, cell, buffer, states, cells = carry
+        gates = _activate(gates)
+        admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
         cell = keep * cell + admit * candidate
         state = emit * jnp.tanh(cell)
-        return state, cell, all_gates, _write(states, time, state), _write(cells, time, cell)
+        buffer = _write(buffer, time, gates)
+        gates = _plus_if(time + 1 < steps, _read(buffer, time + 1), lambda: state @ kernel)
+        return gates, cell, buffer, _write(states, time, state), _write(cells, time, cell)
 
-    zeros = jnp.zeros((*inputs.shape[:2], kernel.shape[1]), inputs.dtype)
-    _, _, gates, states, cells = lax.fori_loop(0, steps, step, (zeros[0], zeros[0], inputs, zeros, zeros))
-    return states, (kernel, gates, states, cells, steps)
+    zeros = jnp.zeros((*inputs.shape[:2], len(kernel)), inputs.dtype)
+    _, _, buffer, states, cells = lax.fori_loop(0, steps, step, (inputs[0], zeros[0], inputs, zeros, zeros))
+    return states, (kernel, buffer, states, cells, steps)
 
 
 def _backward(saved: tuple[Array, ...], d_states: Array) -> tuple[Array, Array, None]:
-    kernel, gates, states, cells, steps = saved
-    # Transposed once here; without the barrier XLA would do it at every step.
-    transposed = lax.optimization_barrier(kernel.T)
+    kernel, buffer, states, cells, steps = saved
+
+    def saved_at(buffer: Array, time: Array) -> tuple[Array, Array, Array]:
+        return _read(buffer, time), jnp.tanh(_read(cells, time)), jnp.where(time > 0, _read(cells, time - 1), 0)
 
     def step(done: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        d_state, d_cell, buffer = carry
+        d_state, d_cell, buffer, gates, squashed, previous = carry
         time = steps - 1 - done
-        admit, keep, candidate, emit = _activate(_read(buffer, time))
-        squashed = jnp.tanh(_read(cells, time))
-        previous = jnp.where(time > 0, _read(cells, jnp.maximum(time - 1, 0)), 0)
-        d_state += _read(d_states, time)
+        admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
         d_cell += d_state * emit * (1 - squashed**2)
         d_gates = jnp.concatenate(
             [
@@ -77,16 +84,17 @@ def _backward(saved: tuple[Array, ...], d_states: Array) -> tuple[Array, Array, 
             ],
             axis=-1,
         )
-        d_state = _apply_after_first_step(transposed, d_gates, time)
-        return d_state, d_cell * keep, _write(buffer, time, d_gates)
+        buffer = _write(buffer, time, d_gates)
+        d_state = _plus_if(time > 0, _read(d_states, time - 1), lambda: _times_transposed(d_gates, kernel))
+        return d_state, d_cell * keep, buffer, *saved_at(buffer, time - 1)
 
-    zeros = jnp.zeros_like(states[0])
-    _, _, d_inputs = lax.fori_loop(0, steps, step, (zeros, zeros, gates))
+    last = (_read(d_states, steps - 1), jnp.zeros_like(cells[0]), buffer, *saved_at(buffer, steps - 1))
+    d_inputs = lax.fori_loop(0, steps, step, last)[2]
     # Steps that never ran still hold their inputs.
     d_inputs = lax.fori_loop(
-        steps, len(gates), lambda time, buffer: _write(buffer, time, jnp.zeros_like(buffer[0])), d_inputs
+        steps, len(buffer), lambda time, rest: _write(rest, time, jnp.zeros_like(rest[0])), d_inputs
     )
-    return summed_outer(d_inputs, states, steps, lag=1), d_inputs, None
+    return summed_outer(states, d_inputs, steps, lag=1), d_inputs, None
 
 
 @jax.custom_vjp
@@ -94,7 +102,7 @@ def lstm_states(kernel: Array, inputs: Array, steps: Array) -> Array:
     """Runs an LSTM from a zero state.
 
     Args:
-        kernel: The recurrent weight, `(4 * hidden, hidden)`.
+        kernel: The recurrent weight, `(hidden, 4 * hidden)`.
         inputs: The inputs' share of the gates, bias included, `(width, batch, 4 * hidden)`.
         steps: How many steps to run. It must be the same for all members under `vmap`, or XLA will run
             every branch and copy every buffer at each step.

@@ -63,9 +63,7 @@ class _Loop:
         self._epoch_steps = block.batcher.steps_per_epoch
         self._table = put(block.train.table, block.layout.along())
         self._batches = map(block.program.feed, block.batcher.batches(self._step))
-        self._zero_sums = self._sums = block.program.zero_sums(
-            snapshot.state, block.controls(snapshot.progress), block.first_batch, self._table
-        )
+        self._zero_sums = self._sums = block.program.zero_sums(block.controls(snapshot.progress))
 
     @property
     def _step(self) -> int:

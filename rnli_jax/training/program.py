@@ -11,12 +11,12 @@ from rnli_jax.config.keys import Settings
 from rnli_jax.config.presets import frozen
 from rnli_jax.data.batching import Batch
 from rnli_jax.data.inputs import WordTable
+from rnli_jax.members import take_turns, update_members
 from rnli_jax.mesh import Layout, put
 from rnli_jax.methods import build_method
-from rnli_jax.methods.base import Metrics
-from rnli_jax.training.step import Controls, Learner, TrainState
+from rnli_jax.methods.base import Mean, Metrics
+from rnli_jax.training.step import Controls, Learner, TrainState, is_running
 
-_OVER_MEMBERS = (0, 0, None, None)  # members share the batch and the word vectors
 
 
 def build_learner(settings: Settings, classes: int) -> Learner:
@@ -50,12 +50,23 @@ class Program:
     def _block_step(
         self, state: TrainState, sums: Metrics, controls: Controls, batch: Batch, table: WordTable
     ) -> tuple[TrainState, Metrics]:
-        state, metrics = jax.vmap(self._learner.step, _OVER_MEMBERS)(state, controls, batch, table)
-        return state, {name: jax.tree.map(jnp.add, sums[name], metrics[name]) for name in metrics}
+        def member_step(carry: Any, controls: Controls, shared: Any) -> tuple[TrainState, Metrics]:
+            state, metrics = self._learner.step(carry[0], controls, *shared)
+            return state, jax.tree.map(jnp.add, carry[1], metrics)
 
-    def zero_sums(self, state: TrainState, controls: Controls, batch: Batch, table: WordTable) -> Metrics:
-        _, shapes = jax.eval_shape(jax.vmap(self._learner.step, _OVER_MEMBERS), state, controls, batch, table)
-        return self._layout.put_members(jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+        return update_members(
+            member_step,
+            (state, sums),
+            controls,
+            (batch, table),
+            layout=self._layout,
+            in_turn=take_turns(self._layout, state.params),
+            needed=is_running(state, controls),
+        )
+
+    def zero_sums(self, controls: Controls) -> Metrics:
+        zeros = np.zeros(controls.active.shape, np.float32)
+        return self._layout.put_members(dict.fromkeys(self._learner.metric_names, Mean(zeros, zeros)))
 
     def feed(self, batch: Batch) -> Batch:
         # Within one process, `jit` moves NumPy arrays itself, and sooner than `device_put` does.

@@ -44,6 +44,10 @@ class Learner:
     def optimizer(self) -> optax.GradientTransformation:
         return build_optimizer(self.optimizer_name, self.clip_norm, self.method.model.hypothesis_module)
 
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return ("loss", *self.method.metric_names, "gradient_norm", "learning_rate")
+
     def initial_state(self, controls: Controls, batch: Batch, table: WordTable) -> TrainState:
         rngs = {"params": jax.random.key(controls.seed), **_step_keys(controls.seed, 0)}
         _, variables = self.method.apply(
