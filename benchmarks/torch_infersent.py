@@ -74,9 +74,7 @@ class Method1(nn.Module):
         u, v = self.encode(self.premise, premise), self.encode(self.hypothesis, hypothesis)
         return self.classifier(torch.cat([u, v, (u - v).abs(), u * v], dim=1)), v
 
-    def step(
-        self, premise: Sentences, hypothesis: Sentences, labels: Tensor, settings: dict[str, float]
-    ) -> None:
+    def step(self, premise: Sentences, hypothesis: Sentences, labels: Tensor, settings: dict[str, float]) -> None:
         """One update by clipped SGD."""
         self.zero_grad()
         logits, v = self(premise, hypothesis)

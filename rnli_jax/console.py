@@ -26,7 +26,7 @@ def progress(description: str, total: int | None, unit: str, initial: int = 0) -
         total=total,
         initial=initial,
         unit=unit,
-        unit_scale=True,
+        unit_scale=unit == "B",
         file=sys.stderr,
         leave=False,
         dynamic_ncols=True,

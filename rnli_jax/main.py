@@ -43,9 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE[:PRESET]",
         help="a path, or a shipped config such as method1; the presets are demo (default), small and paper",
     )
-    train.add_argument(
-        "--sweep", action="append", default=[], metavar="KEY=V1,V2", help="repeat it to sweep a grid"
-    )
+    train.add_argument("--sweep", action="append", default=[], metavar="KEY=V1,V2", help="repeat it to sweep a grid")
     train.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG-PRESET)")
 
     spec = "NAME[:SPLIT] or a path"

@@ -23,8 +23,7 @@ def mesh_shape(devices: int, members: int, grid: int = 0, data: int = 0) -> tupl
     """
     if max(grid, 1) * max(data, 1) > devices:
         raise UserError(
-            f"mesh.grid={grid} and mesh.data={data} need {max(grid, 1) * max(data, 1)} devices, "
-            f"but JAX sees {devices}."
+            f"mesh.grid={grid} and mesh.data={data} need {max(grid, 1) * max(data, 1)} devices, but JAX sees {devices}."
         )
     if not grid and data:
         grid = min(members, devices // data)

@@ -1,16 +1,27 @@
 """Settings and fixtures for every test. Tests are offline and never touch the user's own cache."""
 
 import os
+import shutil
 from pathlib import Path
 
+import jax
 import pytest
+
+import rnli_jax
+from tests.support import tiny_config
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_environment(tmp_path_factory):
+    cache = tmp_path_factory.mktemp("cache")
+    jax.config.update("jax_compilation_cache_dir", str(cache / "xla"))
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_PLATFORMS", "cpu")
         patch.setenv("RNLI_OFFLINE", "1")
-        patch.setenv("RNLI_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RNLI_CACHE_DIR", str(cache))
         patch.delenv("RNLI_DATA_DIR", raising=False)
         yield
 
@@ -22,3 +33,16 @@ def reference_dir():
     if not folder:
         pytest.skip("RNLI_REFERENCE_DIR is not set, so there are no real corpora or oracles to test against")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def _finished_run(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("finished") / "run"
+    rnli_jax.train(tiny_config(), workdir)
+    return workdir
+
+
+@pytest.fixture
+def finished_run(_finished_run, tmp_path):
+    """A copy of a finished run of `tiny_config()`, so every user also shows that a run works once moved."""
+    return Path(shutil.copytree(_finished_run, tmp_path / "run"))

@@ -58,7 +58,7 @@ class Key:
     """A key has the type of its default. For a list, `item` is the items' type and `rule` checks each."""
 
     default: Any
-    rule: Rule = lambda _: None  # noqa: RUF009
+    rule: Rule = lambda _: None
     item: type | None = None
 
 

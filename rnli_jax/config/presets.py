@@ -54,9 +54,7 @@ def _nested(settings: Settings) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for name, value in settings.items():
         section, _, key = name.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[key] = (
-            list(value) if isinstance(value, tuple) else value
-        )
+        (tree.setdefault(section, {}) if section else tree)[key] = list(value) if isinstance(value, tuple) else value
     return tree
 
 

@@ -33,9 +33,7 @@ def cache_dir() -> Path:
     return absolute_path(folder) if folder else platformdirs.user_cache_path("rnli_jax")
 
 
-def cached(
-    kind: str, version: str, source: TextFile, write: Callable[[Path], None], read: Callable[[Path], _T]
-) -> _T:
+def cached(kind: str, version: str, source: TextFile, write: Callable[[Path], None], read: Callable[[Path], _T]) -> _T:
     """What `read` makes of the folder that `write` fills from `source`, now or in an earlier run.
 
     Args:
@@ -60,9 +58,7 @@ def cached(
                 _replace(entry, write_unchanged)
             return read(entry)
     except OSError as error:
-        advice = (
-            f"The cache in {cache_dir()} cannot be written ({error}). Set RNLI_CACHE_DIR to another folder."
-        )
+        advice = f"The cache in {cache_dir()} cannot be written ({error}). Set RNLI_CACHE_DIR to another folder."
     console.warn(f"{advice} Until then {source} is parsed on every run.")
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -48,9 +48,7 @@ def download(remote: Remote, name: str) -> Path:
             if not target.exists():
                 _fetch_verified(remote, target)
     except OSError as error:  # the base of every error of `requests`, too
-        raise UserError(
-            f"{remote.filename} could not be downloaded: {_root_cause(error)}. {advice}"
-        ) from error
+        raise UserError(f"{remote.filename} could not be downloaded: {_root_cause(error)}. {advice}") from error
     return target
 
 

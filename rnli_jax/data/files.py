@@ -64,9 +64,7 @@ def text_file(path: Path) -> TextFile:
     members = archive_members(path)
     if len(members) != 1:
         names = f" ({', '.join(members[:6])}{', ...' if members[6:] else ''})" if members else ""
-        raise UserError(
-            f"{path} is a zip archive of {len(members)} files{names}. Unpack it and name one text file."
-        )
+        raise UserError(f"{path} is a zip archive of {len(members)} files{names}. Unpack it and name one text file.")
     return TextFile(path, members[0])
 
 

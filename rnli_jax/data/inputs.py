@@ -38,12 +38,7 @@ class Inputs:
         return label_space(self.train.labels)
 
     def by_key(self) -> dict[str, Sequence[Dataset]]:
-        return {
-            "data.train": [self.train],
-            "data.dev": [self.dev],
-            "data.select": self.select,
-            "data.test": self.test,
-        }
+        return {"data.train": [self.train], "data.dev": [self.dev], "data.select": self.select, "data.test": self.test}
 
     def scored(self) -> Iterator[tuple[Dataset, list[str]]]:
         """Each set that gets a row in the results, once, with the roles in which it serves."""

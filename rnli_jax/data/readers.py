@@ -89,8 +89,7 @@ def _read_records(file: TextFile) -> Iterator[_Record]:
         return _undo_quoting(file, list(_read_tab_separated(file, itertools.chain([first], lines))))
     raise file.error(
         number,
-        f"{reprlib.repr(text)} begins neither JSON Lines (one object a line) "
-        "nor a tab-separated table with a header.",
+        f"{reprlib.repr(text)} begins neither JSON Lines (one object a line) nor a tab-separated table with a header.",
     )
 
 
@@ -204,9 +203,7 @@ def _parse_object(line: str) -> dict[str, Any]:
     except RecursionError:
         too_deep = True
     except json.JSONDecodeError as error:
-        raise _LineError(
-            f"the line is not one whole JSON object ({error.msg}: column {error.colno})."
-        ) from None
+        raise _LineError(f"the line is not one whole JSON object ({error.msg}: column {error.colno}).") from None
     except ValueError:
         raise _LineError("the line holds a number with too many digits.") from None
     if too_deep:

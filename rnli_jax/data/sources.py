@@ -71,9 +71,7 @@ def _split_at_plus(spec: str) -> list[str]:
         parts.append("+".join(pieces[:count]))
         del pieces[:count]
     if not all(parts):
-        raise UserError(
-            f"{spec!r} lacks a name or a path. Write NAME[:SPLIT] or a path, or join several by +."
-        )
+        raise UserError(f"{spec!r} lacks a name or a path. Write NAME[:SPLIT] or a path, or join several by +.")
     return parts
 
 
@@ -122,9 +120,7 @@ def _load_file(file: TextFile, name: str) -> Dataset:
         read=lambda folder: _restore(folder, name),
     )
     if empty := np.count_nonzero((dataset.premises.lengths == 0) | (dataset.hypotheses.lengths == 0)):
-        console.warn(
-            f"{name} has an empty sentence in {empty:,} of its {len(dataset):,} pairs. They are kept."
-        )
+        console.warn(f"{name} has an empty sentence in {empty:,} of its {len(dataset):,} pairs. They are kept.")
     return dataset
 
 

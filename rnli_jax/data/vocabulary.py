@@ -45,9 +45,7 @@ class Vocabulary:
     def new_words(self, words: Iterable[str]) -> list[str]:
         return [word for word in words if word not in self._ids]
 
-    def lookup(
-        self, words: Sequence[str], source: Vectors | None
-    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    def lookup(self, words: Sequence[str], source: Vectors | None) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         """A vector for each word, and which were found.
 
         New words are looked up in `source`. With no source, one gets the vector of its lower-case form if

@@ -25,12 +25,13 @@ from rnli_jax.mesh import Layout, fetch, put
 from rnli_jax.methods.base import Method
 from rnli_jax.models.base import Encoding, frozen_variables
 
-# A batch has about this many places, in rows of 16, 32, 64 or more, so the few long sentences pad few others.
-_PLACES = 2048
+# A batch has about this many places, in rows of 8, 16, 32 or more, so the few long sentences pad few others.
+_PLACES = 4096
 _FEW_PLACES = 128  # for a pair or two, where a whole batch would be nearly all padding
-_NARROWEST = 16
+_NARROWEST = 8
+_PLACES_A_WORD = 4
 # Encoded premises are held this many batches at a time, which bounds the memory for any set.
-_HELD_BATCHES = 32
+_HELD_BATCHES = 8
 
 
 def _distinct(sentences: Ragged) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -52,12 +53,12 @@ def _batches(sentences: Ragged, rows: NDArray[np.intp], places: int, multiple: i
         while width < sentences.lengths[rows[start]]:
             width *= 2
         size = batching.round_up(max(places // width, 1), multiple)
-        shape = Shape(width, capacity=width * max(size // 2, 1))
-        # The capacity counts on words repeating. If they do not, half as many rows surely fit.
-        for count in (size, max(size // 2, 1)):
-            part = slice(start, min(start + count, len(rows)))
-            if batching.fits(tokens := batching.compact(sentences, rows[part]), shape):
-                break
+        shape = Shape(width, capacity=width * max(size // _PLACES_A_WORD, 1))
+        # The capacity counts on words repeating. Where they do not, the batch takes fewer rows.
+        count = min(size, len(rows) - start)
+        while not batching.fits(tokens := batching.compact(sentences, rows[start : start + count]), shape):
+            count = 3 * count // 4
+        part = slice(start, start + count)
         yield part, batching.pad(tokens, size, shape)
         start = part.stop
 

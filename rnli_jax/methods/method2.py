@@ -31,9 +31,7 @@ class Method2(Method):
         swapped = batch.real & jax.random.bernoulli(self.make_rng("method"), strength.alpha, draws)
 
         # Swapping token ids, not encodings, takes one pass of the premise encoder.
-        positions, lengths = _choose_rows(
-            swapped, (drawn.positions, drawn.lengths), (own.positions, own.lengths)
-        )
+        positions, lengths = _choose_rows(swapped, (drawn.positions, drawn.lengths), (own.positions, own.lengths))
         premise = self.model.encode_premise(own._replace(positions=positions, lengths=lengths))
         hypothesis = self.model.encode_hypothesis(batch.hypothesis)
         logits = self.model.compare(

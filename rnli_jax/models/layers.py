@@ -1,6 +1,9 @@
 """Dense layers."""
 
+import functools
+import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -19,16 +22,24 @@ def uniform_by_width(width: int) -> Callable[..., Array]:
     return initialize
 
 
-class Linear(nn.Module):
-    """A dense layer with PyTorch's initial range, and its `(out, in)` layout, which is the faster on a CPU."""
+class Affine(NamedTuple):
+    kernel: Array  # (out, in)
+    bias: Array
 
-    width: int
+    def __call__(self, rows: Array) -> Array:
+        return rows @ self.kernel.T + self.bias
+
+    def after(self, earlier: "Affine") -> "Affine":
+        return Affine(self.kernel @ earlier.kernel, self(earlier.bias))
+
+
+class AffineWeights(nn.Module):
+    """A dense layer's weights, with PyTorch's layout and initial range."""
 
     @nn.compact
-    def __call__(self, rows: Array) -> Array:
-        initial = uniform_by_width(rows.shape[-1])
-        kernel = self.param("kernel", initial, (self.width, rows.shape[-1]))
-        return jnp.einsum("oi,bi->ob", kernel, rows).T + self.param("bias", initial, (self.width,))
+    def __call__(self, inputs: int, outputs: int) -> Affine:
+        initial = uniform_by_width(inputs)
+        return Affine(self.param("kernel", initial, (outputs, inputs)), self.param("bias", initial, (outputs,)))
 
 
 class Classifier(nn.Module):
@@ -41,9 +52,14 @@ class Classifier(nn.Module):
 
     @nn.compact
     def __call__(self, features: Array) -> Array:
-        for depth, width in enumerate((*self.widths, self.classes)):
+        sizes = itertools.pairwise((features.shape[-1], *self.widths, self.classes))
+        layers = [AffineWeights(name=f"layer_{depth}")(*size) for depth, size in enumerate(sizes)]
+        dropping = self.dropout > 0 and self.has_rng("dropout")
+        if self.activation == "none" and not dropping:
+            # The same function and gradients, from products with three rows instead of a whole batch.
+            layers = [functools.reduce(Affine.after, reversed(layers))]
+        for depth, layer in enumerate(layers):
             if depth:
                 features = ACTIVATIONS[self.activation](features)
-            features = nn.Dropout(self.dropout, deterministic=not self.has_rng("dropout"))(features)
-            features = Linear(width, name=f"layer_{depth}")(features)
+            features = layer(nn.Dropout(self.dropout, deterministic=not dropping)(features))
         return features

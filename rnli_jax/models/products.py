@@ -51,9 +51,7 @@ def _project_rows_forward(
     return project_rows(rows, kernel, count), (rows, kernel, count)
 
 
-def _project_rows_backward(
-    saved: tuple[jax.Array, ...], cotangent: jax.Array
-) -> tuple[jax.Array, jax.Array, None]:
+def _project_rows_backward(saved: tuple[jax.Array, ...], cotangent: jax.Array) -> tuple[jax.Array, jax.Array, None]:
     rows, kernel, count = saved
     # XLA drops the first product where the rows are frozen vectors.
     return cotangent @ kernel.T, summed_outer(rows, cotangent, count), None

@@ -68,7 +68,7 @@ def _backward(saved: tuple[Array, ...], d_states: Array) -> tuple[Array, Array, 
     kernel, buffer, states, cells, steps = saved
 
     def saved_at(buffer: Array, time: Array) -> tuple[Array, Array, Array]:
-        return _read(buffer, time), jnp.tanh(_read(cells, time)), jnp.where(time > 0, _read(cells, time - 1), 0)
+        return (_read(buffer, time), jnp.tanh(_read(cells, time)), jnp.where(time > 0, _read(cells, time - 1), 0))
 
     def step(done: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         d_state, d_cell, buffer, gates, squashed, previous = carry

@@ -18,7 +18,6 @@ from rnli_jax.methods.base import Mean, Metrics
 from rnli_jax.training.step import Controls, Learner, TrainState, is_running
 
 
-
 def build_learner(settings: Settings, classes: int) -> Learner:
     method = build_method(frozen(settings), classes)
     return Learner(method, settings["train.optimizer"], settings["train.clip_norm"])

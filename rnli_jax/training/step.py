@@ -70,9 +70,7 @@ class Learner:
         (value, metrics), gradients = jax.value_and_grad(loss, has_aux=True)(state.params)
         return value, metrics, gradients
 
-    def step(
-        self, state: TrainState, controls: Controls, batch: Batch, table: WordTable
-    ) -> tuple[TrainState, Metrics]:
+    def step(self, state: TrainState, controls: Controls, batch: Batch, table: WordTable) -> tuple[TrainState, Metrics]:
         """One update. A member that is inactive or has diverged keeps its state and reports nothing."""
         loss, metrics, gradients = self.gradients(state, controls, batch, table)
         direction, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)

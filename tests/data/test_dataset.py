@@ -22,9 +22,7 @@ def assert_holds(dataset, rows):
     for index, (premise, hypothesis, _) in enumerate(rows):
         assert [dataset.words[i] for i in dataset.premises[index]] == tokenize(premise)
         assert [dataset.words[i] for i in dataset.hypotheses[index]] == tokenize(hypothesis)
-    assert sorted(dataset.words) == sorted(
-        {word for row in rows for text in row[:2] for word in tokenize(text)}
-    )
+    assert sorted(dataset.words) == sorted({word for row in rows for text in row[:2] for word in tokenize(text)})
 
 
 @seeded

@@ -49,9 +49,7 @@ def test_lines_do_not_depend_on_where_blocks_end(tmp_path_factory, text, block_b
     path = tmp_path_factory.getbasetemp() / "blocks"
     path.write_bytes(text.encode())
     with mock.patch.object(files, "_BLOCK_BYTES", block_bytes):
-        assert read(path) == [
-            (n, line) for n, line in enumerate(text.encode().splitlines(), 1) if line.strip()
-        ]
+        assert read(path) == [(n, line) for n, line in enumerate(text.encode().splitlines(), 1) if line.strip()]
 
 
 def test_a_line_may_be_as_long_as_the_limit_and_no_longer(tmp_path):

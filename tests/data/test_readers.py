@@ -83,9 +83,7 @@ def test_labels_are_mapped_by_name_however_they_are_spelled(read):
 
 @pytest.mark.parametrize("mark", ["-", -1, "-1", -1.0])
 def test_a_row_without_consensus_is_dropped_and_counted(read, mark):
-    pairs = read(
-        "".join(json_line(label=label) for label in ["entailment", mark, "neutral", "contradiction"])
-    )
+    pairs = read("".join(json_line(label=label) for label in ["entailment", mark, "neutral", "contradiction"]))
     assert pairs.labels.tolist() == [0, 1, 2]
     assert pairs.dropped == {"no consensus": 1}
 

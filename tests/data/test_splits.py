@@ -28,9 +28,7 @@ def test_samples_are_nested_and_in_source_order(dataset):
 
 
 def test_a_sample_follows_its_seed(dataset):
-    assert (
-        rows_of(sample(dataset, 10, 1)) == rows_of(sample(dataset, 10, 1)) != rows_of(sample(dataset, 10, 2))
-    )
+    assert rows_of(sample(dataset, 10, 1)) == rows_of(sample(dataset, 10, 1)) != rows_of(sample(dataset, 10, 2))
 
 
 def test_a_sample_is_at_most_everything_and_at_least_one_pair(dataset):

@@ -169,14 +169,10 @@ def test_random_vectors_are_standard_normal_and_depend_only_on_the_word():
 
 
 def test_random_vectors_never_change():
-    np.testing.assert_allclose(
-        rows(open_vectors("random:3"), "cat"), [[0.506294, -1.005986, 0.423895]], atol=1e-6
-    )
+    np.testing.assert_allclose(rows(open_vectors("random:3"), "cat"), [[0.506294, -1.005986, 0.423895]], atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "spec", ["random:", "random:0", "random:-3", "random:x", "random:99999999", "glove", ""]
-)
+@pytest.mark.parametrize("spec", ["random:", "random:0", "random:-3", "random:x", "random:99999999", "glove", ""])
 def test_a_bad_spec_is_explained(spec):
     with pytest.raises(UserError, match=r"random:(300|DIM)"):
         open_vectors(spec)
