@@ -110,7 +110,9 @@ def main(words: Sequence[str] | None = None) -> None:
 
     train, dev = (load_labelled(f"{arguments.corpus}:{split}") for split in ("train", "dev"))
     vocabulary = Vocabulary.build(train.words, dev.words, open_vectors(arguments.vectors))
-    settings = as_settings(defaults("paper")) | {"method.name": "method1", "method.alpha": 0.2, "method.beta": 0.1}
+    config = defaults("paper")
+    config.method.name, config.method.alpha, config.method.beta = "method1", 0.2, 0.1
+    settings = as_settings(config)
     encoded = encode(train, vocabulary, settings["model.max_length"])
     for hidden in arguments.hidden:
         batches = typical_batches(encoded, arguments.batches or int(np.clip(10_000 // hidden, 6, 64)))

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def configure_process() -> None:
     """Process-wide choices, which a program may make but a library must leave to its caller."""
     # Orbax logs a traceback for each fault that it also raises, and those are reported in our own words.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    if jax.config.jax_compilation_cache_dir is None and _can_make(folder := cache_dir() / "xla"):
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and _can_make(folder := cache_dir() / "xla"):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 

@@ -39,11 +39,11 @@ def update_members(
     Args:
         needed: False for each member that `function` would leave as it is, and so may be skipped.
     """
-    local = functools.partial(_update_local, function, in_turn)
+    local: Callable[..., Carry] = functools.partial(_update_local, function, in_turn)
     if layout.grid > 1:
         # Each device sees only its own members, so nothing can pass along the `grid` axis.
         members, whole = PartitionSpec("grid"), PartitionSpec()
-        local = jax.shard_map(  # type: ignore[assignment]
+        local = jax.shard_map(
             local,
             mesh=layout.mesh,
             in_specs=(members, members, members, whole),
@@ -55,7 +55,7 @@ def update_members(
 
 
 def _update_local(
-    function: Callable[[Any, Any, Any], Any], in_turn: bool, carry: Any, own: Any, needed: Any, shared: Any
+    function: Callable[..., Any], in_turn: bool, carry: Any, own: Any, needed: Any, shared: Any
 ) -> Any:
     count = len(jax.tree.leaves(own)[0])
     if count == 1:  # XLA's CPU backend compiles worse code for a batch of one than for no batch

@@ -75,7 +75,7 @@ class Layout:
         tokens, rows = self.of_tokens(), self.along("data")
         return Batch(tokens, tokens, rows, rows, tokens if random_premises else None)
 
-    def put_members(self, tree: Tree) -> Tree:
+    def put_members(self, tree: Any) -> Any:
         """Places host arrays that lead with the member axis, padded with zeros to divide along `grid`."""
 
         def pad(array: np.ndarray) -> np.ndarray:

@@ -39,6 +39,7 @@ def _both_lstms(kernel, inputs, steps, cotangent):
     return [(states, backward(cotangent)) for states, backward in pairs]
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("width", [1, 13])
 def test_hand_written_backward_pass_matches_autodiff_at_every_step_count(width):
     for steps in range(1, width + 1):

@@ -18,6 +18,8 @@ from tests.support import (
     tiny_block,
 )
 
+pytestmark = pytest.mark.optimized
+
 CASES = {
     "baseline": {"method.name": "baseline"},
     "method1": {"method.name": "method1", "method.alpha": 0.4, "method.beta": 0.8},
@@ -54,7 +56,7 @@ def _setup(oracle, case, changes):
     own, drawn, hypotheses = (part.reshape(4, -1) for part in ids)
     data = encoded([*own, *drawn], [*hypotheses] * 2, np.tile(oracle["inputs/label"], 2), vectors)
     block = tiny_block(data, {**PUBLISHED, **CASES[case], "train.batch_size": 4, **changes})
-    block.batcher._draw_premises = lambda rows, step: rows + 4
+    block.batcher._draw_premises = lambda rows, step: rows % 4 + 4
     return block, state_with(block, _weights(oracle, case)), block.batcher.batch(np.arange(4), 0)
 
 

@@ -26,7 +26,7 @@ _PRESETS: dict[str, Settings] = {
         "model.hidden": 128,
         "model.twin_start": True,
         "model.classifier": (256,),
-        "model.activation": "tanh",
+        "model.activation": "relu",
         "train.optimizer": "adam",
         "train.learning_rate": 2e-3,
         "train.schedule": "linear",

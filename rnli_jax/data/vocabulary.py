@@ -52,13 +52,13 @@ class Vocabulary:
         that is stored, and is otherwise unknown.
         """
         ids = self.ids(words)
-        new = np.flatnonzero(ids < 0)
+        new = np.flatnonzero(ids < 0).tolist()
         if source is None:
             ids[new] = self.ids(words[index].lower() for index in new)
         known = ids >= 0
         vectors, found = np.zeros((len(words), self.vectors.shape[1]), np.float32), np.zeros(len(words), bool)
         vectors[known], found[known] = self.vectors[ids[known]], self.found[ids[known]]
-        if source is not None and new.size:
+        if source is not None and new:
             vectors[new], found[new] = source.lookup([words[index] for index in new])
         return vectors, found
 

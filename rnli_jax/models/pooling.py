@@ -1,5 +1,7 @@
 """Pools time-major states, `(width, batch, hidden)`, over each row's own length. An empty row gives zeros."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -41,4 +43,4 @@ def mean_pool(states: Array, lengths: Array) -> Array:
     return jnp.where(real[..., None], states, 0).sum(axis=0) / jnp.maximum(lengths, 1)[:, None]
 
 
-POOLINGS = {"max": max_pool, "mean": mean_pool}
+POOLINGS: dict[str, Callable[[Array, Array], Array]] = {"max": max_pool, "mean": mean_pool}

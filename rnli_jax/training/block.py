@@ -71,18 +71,20 @@ class Block:
         return Progress(0, members)
 
     def controls(self, progress: Progress) -> Controls:
-        def column(key: str, dtype: type) -> np.ndarray:
-            return np.array([settings[key] for settings in self.members], dtype)
+        def column(values: Sequence[Any], dtype: type) -> jax.Array:
+            return self.layout.put_members(np.array(values, dtype))
+
+        def setting(key: str, dtype: type) -> jax.Array:
+            return column([settings[key] for settings in self.members], dtype)
 
         decay = 1 / self.planned_steps if self.settings["train.schedule"] == "linear" else 0
-        controls = Controls(
-            seed=column("seed", np.uint32),
-            strength=Strength(column("method.alpha", np.float32), column("method.beta", np.float32)),
-            learning_rate=np.array([member.learning_rate for member in progress.members], np.float32),
-            decay_per_step=np.full(len(self.members), decay, np.float32),
-            active=np.array([member.stopped is None for member in progress.members]),
+        return Controls(
+            seed=setting("seed", np.uint32),
+            strength=Strength(setting("method.alpha", np.float32), setting("method.beta", np.float32)),
+            learning_rate=column([member.learning_rate for member in progress.members], np.float32),
+            decay_per_step=column([decay] * len(self.members), np.float32),
+            active=column([member.stopped is None for member in progress.members], bool),
         )
-        return self.layout.put_members(controls)
 
     def abstract_state(self) -> Any:
         """The train state's shapes and shardings, with no arrays behind them."""

@@ -64,8 +64,8 @@ class Program:
         )
 
     def zero_sums(self, controls: Controls) -> Metrics:
-        zeros = np.zeros(controls.active.shape, np.float32)
-        return self._layout.put_members(dict.fromkeys(self._learner.metric_names, Mean(zeros, zeros)))
+        zeros = self._layout.put_members(np.zeros(controls.active.shape, np.float32))
+        return dict.fromkeys(self._learner.metric_names, Mean(zeros, zeros))
 
     def feed(self, batch: Batch) -> Batch:
         # Within one process, `jit` moves NumPy arrays itself, and sooner than `device_put` does.

@@ -36,7 +36,7 @@ class Snapshot:
     @classmethod
     def restore(cls, block: Block, like: TrainState, checkpoint: Checkpoint) -> "Snapshot":
         trainer = checkpoint.read("trainer", _by_path(like))
-        rest = jax.tree.structure(like._replace(params=None)).unflatten(map(trainer.get, _by_path(like)))
+        rest = jax.tree.unflatten(jax.tree.structure(like._replace(params=None)), map(trainer.get, _by_path(like)))
         state = rest._replace(params=checkpoint.read("weights", like.params))
         best = checkpoint.read("best", like.params) if "best" in checkpoint.checksums else None
         return cls(checkpoint.progress, state, best)
