@@ -1,7 +1,7 @@
 """The three implementations that `speed.py` races, each in a process of its own so that its memory is its own."""
 
+import contextlib
 import dataclasses
-import itertools
 import multiprocessing
 import time
 from collections.abc import Sequence
@@ -98,7 +98,7 @@ class Peer:
 
 def _serve(connection: Connection, kind: type, *arguments: Any) -> None:
     contender = kind(*arguments)
-    for name, *values in itertools.starmap(connection.recv, itertools.repeat(())):
+    for name, *values in iter(connection.recv, None):
         started = time.perf_counter()
         result = getattr(contender, name)(*values)
         connection.send((time.perf_counter() - started, result, peak_megabytes()))
@@ -123,5 +123,6 @@ class Remote:
         return seconds, result
 
     def close(self) -> None:
-        self._process.kill()
+        with contextlib.suppress(OSError):  # it may have died
+            self._connection.send(None)
         self._process.join()

@@ -6,7 +6,6 @@ The model is the `paper` preset at each width. The contenders take turns on the 
 whose speed drifts treats them alike.
 """
 
-import argparse
 import contextlib
 import dataclasses
 from collections.abc import Sequence
@@ -14,13 +13,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks import corpus
 from benchmarks.contenders import Ours, Peer, Remote, Task
-from rnli_jax.config import defaults
-from rnli_jax.config.presets import as_settings
 from rnli_jax.data.batching import Batcher
-from rnli_jax.data.inputs import Encoded, encode, load_labelled
-from rnli_jax.data.vectors import open_vectors
-from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.data.inputs import Encoded
 from rnli_jax.reporting.terminal import table
 from rnli_jax.training.estimate import product_rate
 
@@ -99,30 +95,18 @@ def report(task: Task, rounds: int, evaluate: bool) -> None:
 
 
 def main(words: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = corpus.parser(__doc__)
     parser.add_argument("--hidden", type=int, nargs="+", default=[128, 600, 2048])
-    parser.add_argument("--corpus", default="snli")
-    parser.add_argument("--vectors", default="glove.840B.300d")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--batches", type=int, help="default: 64 at 128 units, and fewer for wider models")
     parser.add_argument("--no-evaluation", action="store_true")
     arguments = parser.parse_args(words)
 
-    train, dev = (load_labelled(f"{arguments.corpus}:{split}") for split in ("train", "dev"))
-    vocabulary = Vocabulary.build(train.words, dev.words, open_vectors(arguments.vectors))
-    config = defaults("paper")
-    config.method.name, config.method.alpha, config.method.beta = "method1", 0.2, 0.1
-    settings = as_settings(config)
-    encoded = encode(train, vocabulary, settings["model.max_length"])
+    data, settings = corpus.Corpus.load(arguments), corpus.method1_settings("paper")
     for hidden in arguments.hidden:
-        batches = typical_batches(encoded, arguments.batches or int(np.clip(10_000 // hidden, 6, 64)))
-        some_dev = dev.take(np.arange(min(len(dev), max(2_000_000 // hidden, 1536))))
-        task = Task(
-            settings | {"model.hidden": hidden},
-            encoded,
-            batches,
-            encode(some_dev, vocabulary, settings["model.max_length"]),
-        )
+        batches = typical_batches(data.train, arguments.batches or int(np.clip(8_192 // hidden, 4, 64)))
+        dev = data.start_of_dev(max(1_500_000 // hidden, 1024))
+        task = Task(settings | {"model.hidden": hidden}, data.train, batches, dev)
         report(task, arguments.rounds, not arguments.no_evaluation)
 
 

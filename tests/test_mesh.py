@@ -41,6 +41,7 @@ def test_a_run_moves_from_one_device_to_three_and_back(finished_run, tmp_path):
     assert_trees_close(weights, stored_parts(finished_run)[1]["weights"], 1e-4)
 
 
+@pytest.mark.slow
 def test_a_sweep_moves_from_one_device_to_a_padded_grid_and_back(tmp_path):
     changes, sweep = {"method.name": "method2"}, [{"seed": 1}, {"method.alpha": 0.1}, {"seed": 2}]
     weights = _train_in_stages(tmp_path / "moved", [(1, 1), (2, 2), (1, 1)], changes, sweep)

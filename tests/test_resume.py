@@ -46,7 +46,7 @@ def _wait_for(condition, process):
         time.sleep(0.002)
 
 
-@pytest.mark.optimized
+@pytest.mark.slow
 def test_kills_at_several_points_change_no_bit(tmp_path, capsys):
     """Method 2 with dropout and a plateau schedule, so that every source of state is in play."""
     changes = {"method.name": "method2", "train.epochs": 6, "train.plateau_divisor": 2.0}
@@ -106,6 +106,13 @@ def test_ctrl_c_saves_and_exits(signalled, saved, finished_run, tmp_path, at_ste
     assert rnli_jax.load(tmp_path / "stopped").predict(["a"], ["b"])[0]["label"] in THREE_WAY
     assert main(tiny_flags(tmp_path / "stopped", {"train.checkpoint_steps": 0, "train.log_steps": 3})) == 0
     _assert_same_run(tmp_path / "stopped", finished_run)
+
+
+def test_a_second_start_on_a_folder_in_use_is_refused(tmp_path, at_step, capsys):
+    statuses = []
+    at_step(1, lambda: statuses.append(main(tiny_flags(tmp_path, {"train.max_steps": 1}))))
+    assert [main(tiny_flags(tmp_path, {"train.max_steps": 1})), *statuses] == [0, 2]
+    assert "Another process is training" in capsys.readouterr().err
 
 
 def test_a_finished_run_is_left_alone(finished_run, capsys):

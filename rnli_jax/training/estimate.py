@@ -16,8 +16,8 @@ from rnli_jax.training.schedule import planned_steps
 
 _WORTH_A_WARNING = 3600.0  # seconds
 _SURELY_QUICK = 1e13  # operations: minutes on any CPU, so not worth measuring for
-# About what benchmarks/training_step.py measures, in operations counted as here.
-_SHARE_OF_PEAK = 0.8
+# About what a step reaches in benchmarks/speed.py, with operations counted as here.
+_SHARE_OF_PEAK = 0.7
 
 
 def training_operations(settings: Settings, train: Dataset) -> float:
