@@ -54,9 +54,7 @@ def update_members(
     return local(carry, own, needed, shared)
 
 
-def _update_local(
-    function: Callable[..., Any], in_turn: bool, carry: Any, own: Any, needed: Any, shared: Any
-) -> Any:
+def _update_local(function: Callable[..., Any], in_turn: bool, carry: Any, own: Any, needed: Any, shared: Any) -> Any:
     count = len(jax.tree.leaves(own)[0])
     if count == 1:  # XLA's CPU backend compiles worse code for a batch of one than for no batch
         alone = jax.tree.map(lambda leaf: leaf[0], (carry, own))

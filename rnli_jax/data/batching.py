@@ -111,7 +111,7 @@ class Batcher:
     Args:
         batch_size: Pairs in each batch but one, which holds the remainder.
         by_length: Whether a batch holds pairs of like length, rather than a uniform sample.
-        random_premises: Whether each pair comes with a premise drawn from the rest of the set.
+        random_premises: Whether each pair comes with a premise drawn from the whole set.
         row_multiple: Batches are filled with masked rows to a multiple of this, to divide among devices.
     """
 
@@ -145,7 +145,10 @@ class Batcher:
             premise, hypothesis = self._premises.lengths[order], self._hypotheses.lengths[order]
             # Hypothesis lengths rise and fall in turn, so a batch across two premise lengths stays even.
             order = order[np.lexsort((np.where(premise % 2, -hypothesis, hypothesis), premise))]
-        batches = np.split(order, range(self._batch_size, len(order), self._batch_size))
+        # The short batch falls anywhere. At the end it would give the longest pairs extra weight in every epoch.
+        sizes = np.full(self.steps_per_epoch, self._batch_size)
+        sizes[rng.integers(len(sizes))] -= sizes.sum() - len(order)
+        batches = np.split(order, np.cumsum(sizes[:-1]))
         return [batches[i] for i in rng.permutation(len(batches))]
 
     def batches(self, first_step: int = 0) -> Iterator[Batch]:

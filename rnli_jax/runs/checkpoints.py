@@ -1,0 +1,160 @@
+"""Orbax checkpoints of a block. This is the only module that knows Orbax.
+
+A checkpoint is one atomic folder, named after its step. Its parts are trees of arrays that lead with the member
+axis: `weights`, `trainer` (the rest of the train state) and `best`. The progress record and a checksum of each
+member's share of each part go in its metadata.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from rnli_jax import console, processes, storage
+from rnli_jax.errors import UserError
+from rnli_jax.mesh import fetch
+from rnli_jax.runs.progress import Progress
+
+_T = TypeVar("_T")
+
+# The one before the latest is what a torn or damaged latest falls back to.
+_KEPT = 2
+
+
+@jax.jit
+def _sum_of_bits(tree: Any) -> jax.Array:
+    """A wrapping sum for each member, which comes out the same on any mesh."""
+
+    def bits(leaf: jax.Array) -> jax.Array:
+        return leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf.view(jnp.uint32)
+
+    sums = (bits(leaf).sum(axis=range(1, leaf.ndim), dtype=jnp.uint32) for leaf in jax.tree.leaves(tree))
+    return functools.reduce(jnp.add, sums)
+
+
+def _checksums(tree: Any, members: int) -> list[int]:
+    return fetch(_sum_of_bits(tree))[:members].tolist()
+
+
+def _context() -> ocp.Context:
+    context = ocp.Context()
+    # The padding of the member axis depends on the mesh. The checksums catch any other change of shape.
+    context.array.loading.enable_padding_and_truncation = True
+    return context
+
+
+def _cause(error: BaseException) -> str:
+    """The gist of an error from TensorStore, whose messages run to a screenful."""
+    text = str(error)
+    found = re.search(r"No space left on device|Disk quota exceeded|File too large|Permission denied", text)
+    return found[0] if found else f"{type(error).__name__}: {text.partition(chr(10))[0][:200]}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    progress: Progress
+    checksums: Mapping[str, list[int]]
+    shapes: Mapping[str, Any]
+
+    @classmethod
+    def open(cls, path: Path) -> "Checkpoint":
+        with _context():
+            stored = ocp.checkpointables_metadata(path)
+        if not stored.custom_metadata:
+            raise ValueError("it has no metadata")
+        facts = storage.check_format(stored.custom_metadata, path)
+        return cls(path, Progress.from_json(facts["progress"]), facts["checksums"], stored.metadata)
+
+    def read(self, part: str, like: Any = None) -> Any:
+        """One part, with the shapes and shardings of `like`, or else as NumPy arrays."""
+        if like is None:
+            like = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), self.shapes[part])
+        with _context():
+            tree = ocp.load_checkpointables(self.path, {part: like})[part]
+        if _checksums(tree, len(self.progress.members)) != self.checksums[part]:
+            raise ValueError(f"its {part} do not match their checksum")
+        return tree
+
+
+def _newest_first(directory: Path) -> list[Path]:
+    paths = [path for path in directory.glob("*") if path.name.isdecimal()]
+    return sorted(paths, key=lambda path: int(path.name), reverse=True)
+
+
+def read_latest(directory: Path, read: Callable[[Checkpoint], _T]) -> _T | None:
+    """What `read` makes of the newest checkpoint that is whole, or None if there has been no checkpoint."""
+    faults: list[str] = []
+    for path in _newest_first(directory):
+        try:
+            result, fault = read(Checkpoint.open(path)), None
+        except (UserError, MemoryError, jax.errors.JaxRuntimeError):
+            raise  # no fault of the checkpoint's
+        except Exception as error:  # Orbax and TensorStore raise many kinds, bare `Exception` among them
+            result, fault = None, _cause(error)
+        if not processes.any_process(fault is not None):
+            for message in faults:
+                console.warn(f"{message} Using the one from step {path.name}.")
+            return result
+        faults.append(f"The checkpoint {path} cannot be read ({fault or 'in another process'}).")
+    if faults:
+        raise UserError(" ".join(faults))
+    return None
+
+
+class Saver:
+    """Writes checkpoints in the background, and removes an old one only once a new one is whole."""
+
+    def __init__(self, directory: Path, latest_step: int = 0) -> None:
+        """Checkpoints after `latest_step` are those that could not be read. They are set aside."""
+        self._directory = directory
+
+        def set_aside() -> None:
+            with storage.reporting_write_faults(directory):
+                for path in _newest_first(directory):
+                    if int(path.name) > latest_step:
+                        path.rename(path.with_name(f"damaged-{path.name}-{uuid.uuid4().hex[:6]}"))
+
+        processes.on_leader(set_aside)
+        with self._reporting_faults():
+            self._checkpointer = ocp.training.Checkpointer(
+                directory,
+                context=_context(),
+                preservation_policy=ocp.training.preservation_policies.LatestN(_KEPT),
+                cleanup_tmp_directories=True,
+            )
+
+    def save(self, progress: Progress, parts: Mapping[str, Any]) -> None:
+        """Returns once the arrays are copied, after which they may be donated."""
+        checksums = {name: _checksums(tree, len(progress.members)) for name, tree in parts.items()}
+        facts = storage.versioned({"progress": progress.to_json(), "checksums": checksums})
+        self.wait()
+        with self._reporting_faults():
+            self._checkpointer.save_checkpointables_async(progress.step, dict(parts), force=True, custom_metadata=facts)
+
+    def wait(self) -> None:
+        with self._reporting_faults():
+            self._checkpointer.wait()
+
+    def close(self) -> None:
+        with self._reporting_faults():
+            self._checkpointer.close()
+
+    @contextlib.contextmanager
+    def _reporting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise UserError(
+                f"Cannot write a checkpoint in {self._directory} ({_cause(error)}). Earlier ones are intact: "
+                "mend that, then run the same command to resume."
+            ) from error

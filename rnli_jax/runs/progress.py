@@ -1,0 +1,49 @@
+"""How far a block has come: the part of a checkpoint that is not arrays."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class MemberProgress:
+    """One member's schedule so far.
+
+    Attributes:
+        dev_accuracy: At the member's latest evaluation.
+        stale_epochs: Evaluations since the best one.
+        stopped: Why the member stopped before the planned end, if it did.
+        diverged_at: The step whose loss or gradient was not finite.
+        keeps_best: Whether `train.keep` asks for the best weights rather than the last.
+    """
+
+    learning_rate: float
+    keeps_best: bool
+    dev_accuracy: float | None = None
+    best_accuracy: float | None = None
+    best_step: int | None = None
+    stale_epochs: int = 0
+    stopped: str | None = None
+    diverged_at: int | None = None
+
+    @property
+    def uses_best(self) -> bool:
+        """Whether the member stands for its best weights. If not, it stands for its last finite ones."""
+        return self.keeps_best and self.best_step is not None and self.diverged_at is None
+
+    @property
+    def kept_accuracy(self) -> float | None:
+        return self.best_accuracy if self.uses_best else self.dev_accuracy
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    step: int
+    members: Sequence[MemberProgress]
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Progress":
+        return cls(content["step"], [MemberProgress(**member) for member in content["members"]])

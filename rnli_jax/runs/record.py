@@ -1,0 +1,146 @@
+"""`run.json`: what a run was asked to do, and with which data. It decides whether a resume is the same run."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.metadata
+import json
+import platform
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rnli_jax.config import sweeps
+from rnli_jax.config.keys import FREE, KEYS, Settings
+from rnli_jax.data import tokenizer
+from rnli_jax.data.inputs import Inputs
+from rnli_jax.errors import UserError
+
+# Their values say where data is. The data itself is compared instead, so it may move.
+_LOCATION_KEYS = ("data.train", "data.dev", "data.select", "data.test", "data.vectors")
+_LIBRARIES = ("rnli-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """The data and outside resources that some of a run's members read.
+
+    Attributes:
+        sets: For each `data.*` key, the `name`, size `n` and `fingerprint` of each set.
+        vectors: The `name` and `checksum` of the vector file.
+    """
+
+    sets: Mapping[str, Sequence[Mapping[str, Any]]]
+    vectors: Mapping[str, str]
+    classes: Sequence[str]
+    tokenizer: int
+
+    @classmethod
+    def of(cls, inputs: Inputs, vectors: Mapping[str, str]) -> "Provenance":
+        sets = {
+            key: [{"name": each.name, "n": len(each), "fingerprint": each.fingerprint} for each in datasets]
+            for key, datasets in inputs.by_key().items()
+        }
+        return cls(sets, vectors, inputs.classes, tokenizer.VERSION)
+
+    @property
+    def contents(self) -> dict[str, Any]:
+        """What must stay the same on a resume, by the key that it comes from."""
+        fingerprints = {key: [each["fingerprint"] for each in sets] for key, sets in self.sets.items()}
+        return {**fingerprints, "data.vectors": self.vectors["checksum"], "the tokenizer": self.tokenizer}
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.contents).encode()).hexdigest()[:12]
+
+    def describe(self, key: str) -> str:
+        if key in self.sets:
+            return ", ".join(f"{each['name']} ({each['n']:,} pairs)" for each in self.sets[key]) or "nothing"
+        return self.vectors["name"] if key == "data.vectors" else f"version {self.tokenizer}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """A run's config and sweep, and for each member an index into `provenances`."""
+
+    config: Settings
+    sweep: Sequence[Settings]
+    provenances: Sequence[Provenance] = ()
+    member_provenances: Sequence[int] = ()
+    versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    exported: bool = False
+
+    @functools.cached_property
+    def members(self) -> list[dict[str, Any]]:
+        return sweeps.member_settings(self.config, self.sweep)
+
+    @functools.cached_property
+    def names(self) -> list[dict[str, Any]]:
+        return sweeps.member_names(self.members, self.sweep)
+
+    def provenance(self, member: int) -> Provenance:
+        return self.provenances[self.member_provenances[member]]
+
+    def label(self, member: int) -> str:
+        return f"member {member} ({sweeps.describe(self.names[member])})"
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Record":
+        def restored(settings: Settings) -> dict[str, Any]:
+            return {key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
+
+        # A key added since the run was stored has a default that leaves the run as it was.
+        config = {name: key.default for name, key in KEYS.items()} | restored(content["config"])
+        return cls(
+            config,
+            [restored(overrides) for overrides in content["sweep"]],
+            [Provenance(**provenance) for provenance in content["provenances"]],
+            content["member_provenances"],
+            content["versions"],
+            content["exported"],
+        )
+
+
+def library_versions() -> dict[str, str]:
+    def version(library: str) -> str:
+        try:
+            return importlib.metadata.version(library)
+        except importlib.metadata.PackageNotFoundError:  # run from a checkout
+            return "not installed"
+
+    return {"python": platform.python_version(), **{library: version(library) for library in _LIBRARIES}}
+
+
+def _refusal(folder: object, difference: str) -> UserError:
+    return UserError(f"{folder} holds another run: {difference}. Undo the change, or choose another --workdir.")
+
+
+def check_same_settings(stored: Record, wanted: Record, folder: object) -> None:
+    """Refuses a resume whose settings would compute something else, naming the key."""
+    if stored.exported:
+        raise UserError(f"{folder} holds an exported model, which cannot be resumed. Choose another --workdir.")
+    if len(stored.members) != len(wanted.members):
+        swept = ", ".join(sorted({key for each in (*stored.sweep, *wanted.sweep) for key in each}))
+        sizes = f"{len(stored.members):,} members, not {len(wanted.members):,}"
+        raise _refusal(folder, f"its sweep over {swept} had {sizes}")
+    for index, (old, new) in enumerate(zip(stored.members, wanted.members, strict=True)):
+        for key in KEYS:
+            if old[key] == new[key] or key in FREE or key in _LOCATION_KEYS:
+                continue
+            difference = f"{key} was {old[key]!r} and is now {new[key]!r}"
+            if key == "train.epochs" and new[key] > old[key]:
+                if old["train.schedule"] != "linear":
+                    continue
+                difference += ", and its linear schedule depends on its length"
+            raise _refusal(folder, difference + (f" (member {index})" if len(stored.members) > 1 else ""))
+
+
+def check_same_data(stored: Record, wanted: Record, folder: object) -> None:
+    for old_index, new_index in dict.fromkeys(zip(stored.member_provenances, wanted.member_provenances, strict=True)):
+        old, new = stored.provenances[old_index], wanted.provenances[new_index]
+        for key, content in old.contents.items():
+            if content != new.contents[key]:
+                difference = f"{key} was {old.describe(key)} and is now {new.describe(key)}"
+                raise _refusal(folder, f"{difference}, with other contents")

@@ -1,0 +1,64 @@
+"""`results.json`: one row for each member and each scored set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rnli_jax import storage
+from rnli_jax.data.inputs import Encoded
+from rnli_jax.runs.folder import BlockFolder, RunFolder
+from rnli_jax.runs.progress import Progress
+from rnli_jax.runs.record import Record
+
+Row = dict[str, Any]
+
+
+def score_rows(
+    record: Record,
+    members: Sequence[int],
+    progress: Progress,
+    data: Encoded,
+    accuracies: Sequence[float],
+    roles: Sequence[str] = (),
+) -> list[Row]:
+    """The rows of some members on one set. `accuracies` may go on into the padding of the member axis."""
+    return [
+        {
+            "member": record.names[member],
+            "index": member,
+            "data": data.name,
+            "roles": list(roles),
+            "n": len(data),
+            "accuracy": accuracy,
+            "coverage": data.coverage,
+            "diverged": state.diverged_at is not None,
+        }
+        for member, state, accuracy in zip(members, progress.members, accuracies, strict=False)
+    ]
+
+
+def as_results(rows: Sequence[Row], missing: Sequence[int] = ()) -> dict[str, Any]:
+    """`missing` are the members of the sweep that have no rows yet."""
+    return storage.versioned({"rows": sorted(rows, key=lambda row: row["index"]), "missing": list(missing)})
+
+
+def write_block_results(block: BlockFolder, rows: Sequence[Row], step: int, epochs: int) -> None:
+    storage.write_json(block.results, {"step": step, "epochs": epochs, "rows": list(rows)})
+
+
+def finished_results(block: BlockFolder, record: Record) -> dict[str, Any] | None:
+    """The block's `step` and `rows`, or None if it has not run to the end of its configured epochs."""
+    if not block.results.exists():
+        return None
+    stored = storage.read_json(block.results, "step", "epochs", "rows")
+    return stored if stored["epochs"] == record.members[block.members[0]]["train.epochs"] else None
+
+
+def merge_results(folder: RunFolder, record: Record) -> dict[str, Any]:
+    """Gathers the rows of every finished block, whichever job ran it, into `results.json`."""
+    with folder.shared_files():
+        finished = filter(None, (finished_results(block, record) for block in folder.blocks()))
+        rows = [row for stored in finished for row in stored["rows"]]
+        results = as_results(rows, sorted(set(range(len(record.sweep))) - {row["index"] for row in rows}))
+        if not folder.results.exists() or folder.results.read_bytes() != storage.json_bytes(results):
+            storage.write_json(folder.results, results)
+    return results
