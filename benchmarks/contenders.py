@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.corpus import shape_of
 from benchmarks.measuring import peak_megabytes
 from rnli_jax.config.keys import Settings
 from rnli_jax.data.inputs import Encoded
@@ -45,7 +46,7 @@ class Ours:
     def warm_up(self) -> list[float]:
         """Compiles the step for each shape among the batches, and returns the seconds that each took."""
         seconds = []
-        for index in {batch.premise.positions.shape: i for i, batch in enumerate(self._batches)}.values():
+        for index in {shape_of(batch): i for i, batch in enumerate(self._batches)}.values():
             started = time.perf_counter()
             self._block.program.step.lower(*self._arguments(index)).compile()
             seconds.append(time.perf_counter() - started)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_settings
+from rnli_jax.data.batching import Batch
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Encoded, encode, load_labelled
 from rnli_jax.data.vectors import open_vectors
@@ -27,6 +28,12 @@ def method1_settings(preset: str) -> dict[str, Any]:
     return as_settings(load_experiment(f"method1:{preset}", {"mesh.grid": "1", "mesh.data": "1"}).config)
 
 
+def shape_of(batch: Batch) -> tuple[int, ...]:
+    """What a compiled step is specific to."""
+    sides = (batch.premise, batch.hypothesis)
+    return (*(side.positions.shape[1] for side in sides), *(len(side.words) for side in sides))
+
+
 class Corpus(NamedTuple):
     train: Encoded
     dev: Dataset
@@ -35,7 +42,7 @@ class Corpus(NamedTuple):
     @classmethod
     def load(cls, arguments: argparse.Namespace) -> "Corpus":
         train, dev = (load_labelled(f"{arguments.corpus}:{split}") for split in ("train", "dev"))
-        vocabulary = Vocabulary.build(train.words, dev.words, open_vectors(arguments.vectors))
+        vocabulary = Vocabulary.build([*train.words, *dev.words], open_vectors(arguments.vectors))
         return cls(encode(train, vocabulary, _MAX_LENGTH), dev, vocabulary)
 
     def start_of_dev(self, pairs: int) -> Encoded:

@@ -40,6 +40,13 @@ def textbook_operations(train: Encoded, rows: NDArray[np.intp], hidden: int) -> 
     return 2.0 * (encoders + heads)
 
 
+def needed_operations(train: Encoded, rows: NDArray[np.intp], hidden: int) -> float:
+    """The LSTMs' products that remain after our short cuts: none with a zero state, one for each distinct word."""
+    sides = [side.take(rows) for side in (train.premises, train.hypotheses)]
+    words, recurrent = sum(len(set(side.values)) for side in sides), sum(len(side.values) - len(rows) for side in sides)
+    return 2.0 * 2 * 4 * hidden * (2 * train.table.vectors.shape[1] * words + 3 * hidden * recurrent)
+
+
 def race_training(contenders: dict[str, Remote], batches: int, rounds: int) -> dict[str, float]:
     """Each contender's seconds for all the batches: the sum, over turns, of its median across rounds."""
     turns = [range(start, batches, _TURNS) for start in range(min(_TURNS, batches))]
@@ -85,7 +92,11 @@ def report(task: Task, rounds: int, evaluate: bool) -> None:
             for name, each in contenders.items()
         ]
         print(f"\n{hidden} units, {len(task.batches)} batches; a large product reaches {peak / 1e9:.0f} GFLOP/s")
-        print(table(["training", "ms/step", "pairs/s", "ours is", "of peak", "peak MB"], lines))
+        print(table(["training", "ms/step", "pairs/s", "ours is", "textbook work / peak", "peak MB"], lines))
+        needed = sum(needed_operations(task.train, batch, hidden) for batch in task.batches)
+        print(
+            f"counting only the products that it needs, {OURS} is at {100 * needed / seconds[OURS] / peak:.0f}% of peak"
+        )
         print("compiling each shape took", ", ".join(f"{each:.1f} s" for each in compilations), flush=True)
         if evaluate:
             seconds = race_evaluation(contenders, rounds)

@@ -1,7 +1,7 @@
 """Method 1 in PyTorch, twice: as its authors trained it, and tuned. tests/test_peers.py checks both against ours."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,10 +44,11 @@ def _gradients(*modules: nn.Module) -> list[Tensor]:
 
 
 class Method1(nn.Module):
-    """With `tuned`, a batch goes whole through oneDNN's fused LSTM, and each sentence is encoded once.
+    """With `tuned`, a batch goes whole through oneDNN's fused LSTM, each sentence is encoded once, and the
+    linear classifier layers are multiplied together first, as ours are.
 
-    That lets the backward direction read a shorter row's padding, which a correct model must not do. It
-    favours this peer, and with batches of like length it seldom happens.
+    A whole batch lets the backward direction read a shorter row's padding, which a correct model must not do.
+    That favours this peer, and with batches of like length it seldom happens.
 
     Without `tuned`, sequences are packed and the hypothesis is encoded again for the adversary.
     """
@@ -70,9 +71,19 @@ class Method1(nn.Module):
             states = states.masked_fill(padding[..., None], -torch.inf)
         return states.max(dim=0).values
 
+    def classify(self, head: nn.Sequential, features: Tensor) -> Tensor:
+        if not self.tuned:
+            return head(features)
+        layers: list[Any] = list(head)
+        *earlier, last = layers
+        kernel, bias = last.weight, last.bias
+        for layer in reversed(earlier):
+            kernel, bias = kernel @ layer.weight, kernel @ layer.bias + bias
+        return features @ kernel.T + bias
+
     def forward(self, premise: Sentences, hypothesis: Sentences) -> tuple[Tensor, Tensor]:
         u, v = self.encode(self.premise, premise), self.encode(self.hypothesis, hypothesis)
-        return self.classifier(torch.cat([u, v, (u - v).abs(), u * v], dim=1)), v
+        return self.classify(self.classifier, torch.cat([u, v, (u - v).abs(), u * v], dim=1)), v
 
     def step(self, premise: Sentences, hypothesis: Sentences, labels: Tensor, settings: dict[str, float]) -> None:
         """One update by clipped SGD."""
@@ -80,7 +91,7 @@ class Method1(nn.Module):
         logits, v = self(premise, hypothesis)
         if not self.tuned:
             v = self.encode(self.hypothesis, hypothesis)
-        guesses = self.adversary(_Reverse.apply(v, settings["method.alpha"]))
+        guesses = self.classify(self.adversary, _Reverse.apply(v, settings["method.alpha"]))
         (cross_entropy(logits, labels) + settings["method.beta"] * cross_entropy(guesses, labels)).backward()
 
         norms = {module: float(nn.utils.get_total_norm(_gradients(module))) for module in self.children()}

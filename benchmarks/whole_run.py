@@ -37,7 +37,7 @@ def _one_of_each_shape(block: Block) -> list[np.ndarray]:
     """The rows of the longest batch of each shape, widest last."""
     lengths = block.train.premises.lengths + block.train.hypotheses.lengths
     epoch = sorted(block.batcher.epoch_rows(0), key=lambda rows: lengths[rows].max())
-    shapes = {block.batcher.batch(rows, 0).premise.positions.shape: rows for rows in epoch}
+    shapes = {corpus.shape_of(block.batcher.batch(rows, 0)): rows for rows in epoch}
     return [shapes[shape] for shape in sorted(shapes)]
 
 

@@ -20,6 +20,8 @@ _HOMES = {"load": "evaluation.predictor", "reverse_gradient": "methods.reversal"
 
 
 def __getattr__(name: str) -> Any:
+    if name == "config":
+        return importlib.import_module(f"{__name__}.config")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import shlex
 from pathlib import Path
@@ -20,14 +19,14 @@ from rnli_jax.evaluation.predictor import Predictor
 from rnli_jax.evaluation.selection import choose_member, find_member
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.reporting import terminal
+from rnli_jax.runs import checkpoints
 from rnli_jax.runs.results import as_results
 from rnli_jax.training import run as training
 
 
 def configure_process() -> None:
     """Process-wide choices, which a program may make but a library must leave to its caller."""
-    # Orbax logs a traceback for each fault that it also raises, and those are reported in our own words.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    checkpoints.silence_echoes()
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and _can_make(folder := cache_dir() / "xla"):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -1,7 +1,9 @@
 """Notes, warnings and progress. All go to standard error, which leaves standard output to results."""
 
+import os
 import sys
-from typing import Any
+from pathlib import Path
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -9,9 +11,35 @@ from tqdm import tqdm
 _SECONDS_BETWEEN_LOGGED_BARS = 30.0
 
 
+class _Stderr:
+    """Standard error, except that losing its reader is no fault: Ctrl-C on `rnli ... | tee` must still save."""
+
+    def write(self, text: str) -> None:
+        try:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        except OSError:
+            discard(sys.stderr)
+
+    def flush(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
+_STDERR = _Stderr()
+
+
+def discard(stream: TextIO) -> None:
+    """Points a broken stream at nothing, so that flushing it at exit does not fail again."""
+    with Path(os.devnull).open("w") as nothing:
+        os.dup2(nothing.fileno(), stream.fileno())
+
+
 def note(message: str) -> None:
     """Prints a line without tearing a progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(message, file=_STDERR)
 
 
 def warn(message: str) -> None:
@@ -27,7 +55,7 @@ def progress(description: str, total: int | None, unit: str, initial: int = 0) -
         initial=initial,
         unit=unit,
         unit_scale=unit == "B",
-        file=sys.stderr,
+        file=_STDERR,
         leave=False,
         dynamic_ncols=True,
         smoothing=0.05,

@@ -1,12 +1,12 @@
 """The command line, `rnli` or `python -m rnli_jax.main`. It parses and dispatches, and imports no JAX to do so."""
 
 import argparse
-import os
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from rnli_jax import console
 from rnli_jax.errors import UserError, suggest
 
 _OVERRIDE = "--config."
@@ -104,12 +104,12 @@ def main(words: Sequence[str] | None = None) -> int:
         getattr(commands, arguments.verb)(arguments)
         sys.stdout.flush()
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        console.note(f"error: {error}")
         return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as in `rnli predict ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        console.discard(sys.stdout)
     return 0
 
 

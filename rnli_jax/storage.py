@@ -55,13 +55,14 @@ def check_format(content: object, origin: object, *keys: str) -> dict[str, Any]:
     return content
 
 
-def json_bytes(content: Mapping[str, Any]) -> bytes:
-    return json.dumps(versioned(content), indent=1, allow_nan=False).encode() + b"\n"
-
-
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Leaves alone a file that already holds the content, so that a finished run is not written to again."""
+    text = json.dumps(versioned(content), indent=1, allow_nan=False).encode() + b"\n"
+    with contextlib.suppress(OSError):
+        if path.read_bytes() == text:
+            return
     with replacing(path) as stream:
-        stream.write(json_bytes(content))
+        stream.write(text)
 
 
 def read_json(path: Path, *keys: str) -> dict[str, Any]:

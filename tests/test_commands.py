@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,22 @@ def test_a_sweep_s_member_is_chosen_and_named(sweep_run, capsys):
             rnli_jax.load(sweep_run, member=member)
 
 
+def test_selection_goes_by_a_set_s_content_not_its_name(sweep_run, tmp_path, monkeypatch):
+    """A file called `demo:dev` hides the corpus. Its labels are what the untrained member says."""
+    pairs = demo.generate("dev")
+    labels = [each["label"] for each in rnli_jax.load(sweep_run, member=0).predict(pairs.premises, pairs.hypotheses)]
+    assert rnli_jax.load(sweep_run, select_on="demo:dev").member["train.learning_rate"] == 0.02
+    write_pairs(tmp_path / "demo:dev", zip(pairs.premises, pairs.hypotheses, labels, strict=True))
+    monkeypatch.chdir(tmp_path)
+    assert rnli_jax.load(sweep_run, select_on=Path("demo:dev")).member["train.learning_rate"] == 1e-6
+
+
+def test_members_of_a_block_cannot_be_extended_apart(sweep_run):
+    sweep = [{"train.learning_rate": 1e-6}, {"seed": 1, "train.epochs": 4}, {"seed": 2}]
+    with pytest.raises(UserError, match="train together"):
+        rnli_jax.train(tiny_config(), sweep_run, sweep=sweep)
+
+
 def test_an_export_stands_alone_and_predicts_the_same(sweep_run, tmp_path, rnli):
     copy, exported = shutil.copytree(sweep_run, tmp_path / "copy"), tmp_path / "exported"
     rnli("export", "--workdir", copy, "--member", "1", "--to", exported)
@@ -147,6 +164,8 @@ def test_an_export_stands_alone_and_predicts_the_same(sweep_run, tmp_path, rnli)
         ("trian --config method1", "Did you mean train?"),
         ("train", "required: --config"),
         ("--config metod1", "Did you mean method1?"),
+        ("--config ~no-such-user/mine.py", "neither a file nor"),
+        ("--config " + "x" * 300, "neither a file nor"),
         ("--config method1:smal", "Did you mean small?"),
         ("--config method1 --config.seed", "needs a value"),
         ("--config method1 --config.train.epoch 3", "Did you mean train.epochs?"),

@@ -51,16 +51,18 @@ def test_config_is_locked_and_typed():
 
 def test_the_manual_lists_every_key_and_each_can_be_overridden():
     documented = re.findall(r"^\| `([a-z_.]+)` \|", (ROOT / "docs/config.md").read_text().split("## Keys")[1], re.M)
-    assert sorted(documented) == sorted(KEYS)
+    assert sorted(documented) == sorted(KEYS.keys() - {"preset"})
     small = as_settings(defaults("small"))
     texts = {key: ",".join(map(str, value)) if isinstance(value, tuple) else str(value) for key, value in small.items()}
-    assert as_settings(load_experiment("method1", texts).config) == small
+    del texts["preset"]
+    assert as_settings(load_experiment("method1", texts).config) == small | {"preset": "demo"}
 
 
 @pytest.mark.parametrize(
     ("key", "text", "message"),
     [
         ("train.epoch", "3", "Did you mean train.epochs"),
+        ("preset", "small", "Write --config FILE:small"),
         ("train.epochs", "0", "train.epochs cannot be 0"),
         ("train.epochs", "2.5", "train.epochs must be a whole number"),
         ("train.learning_rate", "nan", "cannot be nan"),

@@ -1,6 +1,7 @@
 """Stops, faults and changes, and what a second start makes of them."""
 
 import json
+import os
 import resource
 import shutil
 import signal
@@ -116,8 +117,9 @@ def test_a_second_start_on_a_folder_in_use_is_refused(tmp_path, at_step, capsys)
 
 
 def test_a_finished_run_is_left_alone(finished_run, capsys):
-    before = contents(finished_run)
+    before, written = contents(finished_run), (finished_run / "run.json").stat().st_mtime_ns
     assert main(tiny_flags(finished_run)) == 0
+    assert (finished_run / "run.json").stat().st_mtime_ns == written
     assert "nothing to train" in capsys.readouterr().err
     assert contents(finished_run) == before
 
@@ -150,6 +152,26 @@ def test_a_torn_checkpoint_gives_way_to_the_one_before(pattern, damage, finished
     assert "resuming from step 16" in messages
     assert any(run.glob("blocks/0/checkpoints/damaged-20-*"))
     _assert_same_run(run, finished_run)
+
+
+def test_a_finished_run_with_a_torn_checkpoint_is_mended_without_a_traceback(finished_run, tmp_path):
+    run = shutil.copytree(finished_run, tmp_path / "torn")
+    for path in list(run.glob("blocks/0/checkpoints/30/*/**/d/*")):
+        _flip_bits(path)
+    messages = start_rnli(*tiny_flags(run)).communicate()[1]
+    assert "resuming from step 28" in messages
+    assert "Traceback" not in messages
+    _assert_same_run(run, finished_run)
+
+
+def test_ctrl_c_saves_though_standard_error_has_lost_its_reader(tmp_path, at_step, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    at_step(10, lambda: signal.raise_signal(signal.SIGINT))
+    with os.fdopen(writer, "w") as broken, monkeypatch.context() as patch:
+        patch.setattr("sys.stderr", broken)
+        assert main(tiny_flags(tmp_path)) == 130
+    assert saved_steps(tmp_path)[-1] == 10
 
 
 def test_with_no_good_checkpoint_nothing_is_overwritten(finished_run):

@@ -1,6 +1,7 @@
 """Config files, and the overrides and sweeps that the command line lays over them."""
 
 import dataclasses
+import os
 import runpy
 import traceback
 from collections.abc import Mapping, Sequence
@@ -35,10 +36,11 @@ def shipped_configs() -> dict[str, Path]:
 
 def _locate(spec: str) -> tuple[Path, str | None]:
     file, colon, preset = spec.rpartition(":")
-    if not colon or Path(spec).is_file():
+    # Unlike Path.is_file, os.path.isfile does not raise on odd names.
+    if not colon or os.path.isfile(spec):  # noqa: PTH113
         file, preset = spec, ""
-    path, shipped = Path(file).expanduser(), shipped_configs()
-    if not path.is_file():
+    path, shipped = Path(os.path.expanduser(file)), shipped_configs()  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113
         if file not in shipped:
             raise UserError(f"{file} is neither a file nor a shipped config. {suggest(path.stem, shipped)}")
         path = shipped[file]

@@ -158,6 +158,8 @@ def _parsed_item(name: str, text: str, kind: type) -> Any:
 
 def parsed(name: str, text: str) -> Any:
     """The checked value of text from the command line."""
+    if name == "preset":  # it only records where the other values came from
+        raise UserError(f"A preset is not a key to set. Write --config FILE:{text}.")
     key = find_key(name)
     if key.item is None:
         return checked(name, _parsed_item(name, text, type(key.default)))

@@ -11,7 +11,7 @@ from rnli_jax import console
 from rnli_jax.config.keys import AUTO, Settings
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.labels import THREE_WAY, label_space
+from rnli_jax.data.labels import TWO_WAY, label_space
 from rnli_jax.data.pairs import LABELS, NO_LABEL
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.sources import load_dataset, sibling_split
@@ -24,6 +24,7 @@ INPUT_KEYS = ("data.train", "data.dev", "data.select", "data.test", "data.max_tr
 
 _HELD_OUT_SHARE = 0.1
 _LOW_COVERAGE = 90.0
+_FINER_LABELS = [LABELS.index("neutral"), LABELS.index("contradiction")]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -58,6 +59,8 @@ def load_labelled(spec: str) -> Dataset:
     """The pairs of a SPEC that have a label, with a note of every row left out."""
     dataset = load_dataset(spec)
     report_dropped(dataset)
+    if label_space(dataset.labels) == TWO_WAY and np.isin(dataset.labels, _FINER_LABELS).any():
+        console.warn(f"{dataset.name} has not_entailment labels, so its neutral and contradiction count as that too.")
     labelled = np.flatnonzero(dataset.labels != NO_LABEL)
     if not labelled.size:
         raise UserError(f"{dataset.name} has no labels, so it can only be given to `rnli predict`.")
@@ -77,6 +80,8 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labell
     """Loads every configured set, and says what each `auto` came to mean."""
     spec, seed = settings["data.train"], settings["data.seed"]
     train = load(spec)
+    if train.name != spec and train.name.endswith(":test"):
+        console.warn(f"data.train={spec} means {train.name}. For its training split, write {spec}:train.")
     wanted = {"dev": [settings["data.dev"]], "test": settings["data.test"]}
     automatic = {role: list(map(load, _own_specs(spec, role))) for role in wanted if AUTO in wanted[role]}
     for role, datasets in automatic.items():
@@ -98,10 +103,7 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labell
     def resolve(role: str) -> list[Dataset]:
         return [each for item in wanted[role] for each in (automatic[role] if item == AUTO else [load(item)])]
 
-    inputs = Inputs(train, resolve("dev")[0], list(map(load, settings["data.select"])), resolve("test"))
-    if inputs.classes != THREE_WAY and np.isin(train.labels, [LABELS.index(n) for n in THREE_WAY[1:]]).any():
-        console.warn(f"{train.name} has two-way labels, so neutral and contradiction count as not_entailment.")
-    return inputs
+    return Inputs(train, resolve("dev")[0], list(map(load, settings["data.select"])), resolve("test"))
 
 
 class WordTable(NamedTuple):
@@ -120,6 +122,7 @@ class Encoded:
     labels: NDArray[np.int8]
     table: WordTable
     coverage: float
+    fingerprint: str
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -143,4 +146,4 @@ def encode(dataset: Dataset, vocabulary: Vocabulary, max_length: int, source: Ve
     while rows < len(vectors):
         rows *= 4
     table = WordTable(np.pad(vectors, ((0, rows - len(vectors)), (0, 0))))
-    return Encoded(dataset.name, sides[0], sides[1], dataset.labels, table, coverage)
+    return Encoded(dataset.name, sides[0], sides[1], dataset.labels, table, coverage, dataset.fingerprint)

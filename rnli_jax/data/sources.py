@@ -53,11 +53,6 @@ def sibling_split(spec: str, split: str) -> str | None:
     return "+".join(dict.fromkeys(siblings))
 
 
-def resolve_spec(spec: str) -> str:
-    """The same SPEC with absolute paths, so that it means the same from any folder."""
-    return "+".join(str(absolute_path(text)) if _is_path(text) else text for text in _split_at_plus(spec))
-
-
 def _parse(spec: str) -> list[_Named | str]:
     """The named splits and the paths, as typed, that a SPEC joins."""
     return [text if _is_path(text) else _parse_name(text) for text in _split_at_plus(spec)]

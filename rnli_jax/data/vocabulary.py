@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -21,18 +20,16 @@ class Vocabulary:
 
     Attributes:
         found: Whether the file had the word. If not, its vector is the unknown-word vector, zero.
-        trained: How many of the words, from the first on, are those of the training set.
     """
 
     words: Sequence[str]
     vectors: NDArray[np.float32]
     found: NDArray[np.bool_]
-    trained: int
 
     @classmethod
-    def build(cls, training_words: Sequence[str], other_words: Iterable[str], source: Vectors) -> "Vocabulary":
-        words = list(dict.fromkeys(itertools.chain(training_words, other_words)))
-        return cls(words, *source.lookup(words), trained=len(training_words))
+    def build(cls, words: Iterable[str], source: Vectors) -> "Vocabulary":
+        distinct = list(dict.fromkeys(words))
+        return cls(distinct, *source.lookup(distinct))
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
@@ -65,7 +62,7 @@ class Vocabulary:
     def save(self, folder: Path) -> None:
         with storage.replacing(folder / "vectors.npz") as stream:
             np.savez(stream, vectors=self.vectors, found=self.found)
-        storage.write_json(folder / "words.json", {"trained": self.trained, "words": list(self.words)})
+        storage.write_json(folder / "words.json", {"words": list(self.words)})
 
     @staticmethod
     def is_saved(folder: Path) -> bool:
@@ -73,7 +70,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
-        listing = storage.read_json(folder / "words.json", "words", "trained")
+        listing = storage.read_json(folder / "words.json", "words")
         path = folder / "vectors.npz"
         try:
             with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
@@ -82,4 +79,4 @@ class Vocabulary:
             raise UserError(f"{path} is missing or damaged: {error}.") from error
         if len(vectors) != len(listing["words"]):
             raise UserError(f"{path} has {len(vectors):,} vectors for {len(listing['words']):,} words.")
-        return cls(listing["words"], vectors, found, listing["trained"])
+        return cls(listing["words"], vectors, found)

@@ -47,7 +47,7 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
     with contextlib.closing(checkpoints.Saver(block.checkpoints)) as saver:
         saver.save(Progress(loaded.progress.step, [state]), {"weights": loaded.weights})
 
-    if stored := results.finished_results(run.block_of(member), run.record):
-        rows = [{**row, "index": 0} for row in stored["rows"] if row["index"] == member]
-        results.write_block_results(block, rows, stored["step"], stored["epochs"])
+    stored = run.stored_rows(run.block_of(member), loaded.progress.step)
+    if rows := [{**row, "index": 0} for row in stored if row["index"] == member]:
+        results.write_block_results(block, rows, loaded.progress.step, record.config["train.epochs"])
     results.merge_results(folder, record)

@@ -64,7 +64,7 @@ def load(
     workdir: str | os.PathLike[str],
     *,
     member: int | str | None = None,
-    select_on: str | None = None,
+    select_on: str | os.PathLike[str] | None = None,
     vectors: str | os.PathLike[str] | None = None,
 ) -> Predictor:
     """Loads one member of a run folder: by default, the best on its `data.dev`.
@@ -75,4 +75,4 @@ def load(
         vectors: Where the run's vector file has moved to, or `"none"` to treat new words as unknown.
     """
     run = StoredRun(workdir, vectors)
-    return Predictor(run, choose_member(run, member, select_on))
+    return Predictor(run, choose_member(run, member, None if select_on is None else os.fspath(select_on)))

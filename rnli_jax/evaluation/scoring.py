@@ -129,8 +129,9 @@ class Scorer:
         return np.concatenate(parts, axis=1)[:, np.argsort(order)]
 
     def accuracies(self, params: Any, data: Encoded, classes: Sequence[str]) -> list[float]:
-        """Each member's, in percent."""
-        correct = is_correct(self.logits(params, data).argmax(axis=-1), classes, data.labels)
+        """Each member's, in percent. An output that is not finite counts as wrong."""
+        logits = self.logits(params, data)
+        correct = is_correct(logits.argmax(axis=-1), classes, data.labels) & np.isfinite(logits).all(axis=-1)
         return [100 * int(count) / len(data) for count in correct.sum(axis=1)]
 
 

@@ -5,7 +5,6 @@ from rnli_jax.config.keys import parsed
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.errors import UserError
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.runs import results
 
 
 def choose_member(run: StoredRun, member: int | str | None = None, select_on: str | None = None) -> int:
@@ -56,12 +55,19 @@ def _best(run: StoredRun, accuracies: dict[int, float]) -> int:
 
 
 def _accuracies_on(run: StoredRun, spec: str) -> dict[int, float]:
-    """From the stored results if they cover every member, so that the data need not be at hand."""
-    finished = filter(None, (results.finished_results(block, run.record) for block, _ in run.blocks))
-    stored = [row for block in finished for row in block["rows"]]
-    rows = [row for row in stored if row["data"] == spec]
-    if len(rows) < len(run.progress):
-        rows = run.evaluate([load_labelled(spec)])
-    if any(row["data"] == rows[0]["data"] and "test" in row["roles"] for row in stored):
+    """From the stored results where they cover every member, so that the data need not be at hand."""
+    stored = [row for block, progress in run.blocks for row in run.stored_rows(block, progress.step)]
+    try:
+        dataset = load_labelled(spec)
+    except UserError:
+        known = [row for row in stored if row["data"] == spec]
+        if len(known) < len(run.progress):
+            raise
+        rows = known
+    else:
+        # By content, since a file may have changed under its name, or be named in another way.
+        known = [row for row in stored if row["fingerprint"] == dataset.fingerprint]
+        rows = known if {row["index"] for row in known} >= run.progress.keys() else run.evaluate([dataset])
+    if any("test" in row["roles"] for row in known):
         console.warn(f"{spec} is one of the run's test sets. A member picked on it scores too high there.")
     return {row["index"]: row["accuracy"] for row in rows}

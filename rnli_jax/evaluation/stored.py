@@ -70,6 +70,11 @@ class StoredRun:
     def block_of(self, member: int) -> BlockFolder:
         return next(block for block, _ in self.blocks if member in block.members)
 
+    def stored_rows(self, block: BlockFolder, step: int) -> list[results.Row]:
+        """The block's results, if they are those of its checkpoint at this step."""
+        stored = results.finished_results(block, self.record)
+        return stored["rows"] if stored and stored["step"] == step else []
+
     def vocabulary(self, member: int) -> Vocabulary:
         return self._load_vocabulary(self.folder.vocabulary(self.record.provenance(member)))
 

@@ -8,8 +8,12 @@ member's share of each part go in its metadata.
 import contextlib
 import dataclasses
 import functools
+import logging
 import re
+import sys
+import textwrap
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,9 +58,23 @@ def _context() -> ocp.Context:
 
 def _cause(error: BaseException) -> str:
     """The gist of an error from TensorStore, whose messages run to a screenful."""
-    text = str(error)
+    while error.__cause__:
+        error = error.__cause__
+    text = " ".join(str(error).split())
     found = re.search(r"No space left on device|Disk quota exceeded|File too large|Permission denied", text)
-    return found[0] if found else f"{type(error).__name__}: {text.partition(chr(10))[0][:200]}"
+    return found[0] if found else textwrap.shorten(text, 160) or type(error).__name__
+
+
+def silence_echoes() -> None:
+    """For the whole process, hides the tracebacks that follow each fault that Orbax raises and we report."""
+
+    def hook(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = hook
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +102,13 @@ class Checkpoint:
         if _checksums(tree, len(self.progress.members)) != self.checksums[part]:
             raise ValueError(f"its {part} do not match their checksum")
         return tree
+
+
+def whole_step(checkpoint: Checkpoint) -> int:
+    """The checkpoint's step, once all of it has been read and found whole."""
+    for part in checkpoint.checksums:
+        checkpoint.read(part)
+    return checkpoint.progress.step
 
 
 def _newest_first(directory: Path) -> list[Path]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 
 from rnli_jax import storage
+from rnli_jax.data.files import absolute_path
 from rnli_jax.errors import UserError
 from rnli_jax.runs.record import Provenance, Record
 
@@ -36,7 +37,7 @@ class RunFolder:
         text = os.fspath(workdir)
         if not text or "://" in text:
             raise UserError(f"A run folder must be a local path, not {text!r}.")
-        self.path = Path(text).expanduser().absolute()
+        self.path = absolute_path(text)
         self._typed = text
 
     def __str__(self) -> str:

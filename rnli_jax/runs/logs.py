@@ -36,7 +36,8 @@ class MetricsLog:
         self._events_name = f"events.out.tfevents.{time.time_ns()}"
         if not processes.is_leader():
             return
-        self._drop_lines_after(first_step, set(members))
+        if any(folder.events(member).exists() for member in members):
+            self._drop_lines_after(first_step, set(members))
         now = time.time()
         opening = _framed(Event(wall_time=now, file_version="brain.Event:2")) + _framed(
             Event(wall_time=now, step=first_step + 1, session_log=SessionLog(status=SessionLog.START))

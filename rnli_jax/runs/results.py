@@ -26,6 +26,7 @@ def score_rows(
             "member": record.names[member],
             "index": member,
             "data": data.name,
+            "fingerprint": data.fingerprint,
             "roles": list(roles),
             "n": len(data),
             "accuracy": accuracy,
@@ -59,6 +60,5 @@ def merge_results(folder: RunFolder, record: Record) -> dict[str, Any]:
         finished = filter(None, (finished_results(block, record) for block in folder.blocks()))
         rows = [row for stored in finished for row in stored["rows"]]
         results = as_results(rows, sorted(set(range(len(record.sweep))) - {row["index"] for row in rows}))
-        if not folder.results.exists() or folder.results.read_bytes() != storage.json_bytes(results):
-            storage.write_json(folder.results, results)
+        storage.write_json(folder.results, results)
     return results

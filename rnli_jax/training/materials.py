@@ -4,10 +4,10 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from rnli_jax.config.keys import Settings
 from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.files import absolute_path
 from rnli_jax.data.inputs import INPUT_KEYS, Encoded, Inputs, encode, load_inputs, load_labelled
 from rnli_jax.data.vectors import Vectors, open_vectors
 from rnli_jax.data.vocabulary import Vocabulary
@@ -36,8 +36,8 @@ def load_member_inputs(members: Sequence[Settings]) -> list[Inputs]:
 
 
 def _vocabulary(inputs: Inputs, source: Vectors) -> Vocabulary:
-    other_words = itertools.chain.from_iterable(dataset.words for dataset, _ in inputs.scored())
-    return Vocabulary.build(inputs.train.words, other_words, source)
+    datasets = itertools.chain.from_iterable(inputs.by_key().values())
+    return Vocabulary.build((word for dataset in datasets for word in dataset.words), source)
 
 
 def _is_stored(folder: RunFolder, provenance: Provenance) -> bool:
@@ -53,7 +53,7 @@ def gather_materials(
     def vector_facts(member: int) -> dict[str, str]:
         spec = wanted.members[member]["data.vectors"]
         # The run has its own copy of the vectors that it needs, so a resume can do without the file.
-        if stored and spec == stored.members[member]["data.vectors"] and not Path(spec).expanduser().is_file():
+        if stored and spec == stored.members[member]["data.vectors"] and not absolute_path(spec).is_file():
             known = stored.provenance(member)
             if _is_stored(folder, known):
                 return dict(known.vectors)

@@ -13,8 +13,9 @@ from rnli_jax.config.keys import TRACED, Settings
 from rnli_jax.config.presets import as_settings
 from rnli_jax.config.sweeps import checked_sweep
 from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.errors import UserError
 from rnli_jax.mesh import mesh_shape
-from rnli_jax.runs import results
+from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.record import Record, check_same_data, check_same_settings
 from rnli_jax.training.block import Block
@@ -44,16 +45,25 @@ def train(
     for settings in wanted.members:
         mesh_shape(jax.device_count(), 1, settings["mesh.grid"], settings["mesh.data"])
     folder = RunFolder(workdir)
+    _warn_of_idle_methods(wanted.members)
 
     with _claimed(folder, "run"):
         record, materials = _prepare(wanted, folder)
-        plan = processes.on_leader(lambda: _register(record, materials, folder))
-        if not plan:
+        blocks = map(folder.block, processes.on_leader(lambda: _register(record, materials, folder)))
+        left = [place for place in blocks if not _is_finished(place, record)]
+        if not left:
             console.note(f"{folder} is finished; there is nothing to train")
-        for members in plan:
-            place = folder.block(members)
-            _run_block(record, materials[record.member_provenances[members[0]]], folder, place)
+        for place in left:
+            _run_block(record, materials[record.member_provenances[place.members[0]]], folder, place)
         return processes.on_leader(lambda: results.merge_results(folder, record))
+
+
+def _warn_of_idle_methods(members: Sequence[Settings]) -> None:
+    """As when a config of one method is given the name of another."""
+    for name in ("method1", "method2"):
+        alphas = [settings["method.alpha"] for settings in members if settings["method.name"] == name]
+        if alphas and not any(alphas):
+            console.warn(f"With method.alpha=0, {name} trains as the baseline does.")
 
 
 @contextlib.contextmanager
@@ -79,24 +89,35 @@ def _finished_members(record: Record, folder: RunFolder) -> set[int]:
     return {member for block in folder.blocks() if results.finished_results(block, record) for member in block.members}
 
 
+def _is_finished(place: BlockFolder, record: Record) -> bool:
+    """Not if the checkpoint that was scored has been damaged since, for then its last steps must run again."""
+    stored = results.finished_results(place, record)
+    return bool(stored and checkpoints.read_latest(place.checkpoints, checkpoints.whole_step) in (stored["step"], None))
+
+
 def _register(record: Record, materials: Sequence[Materials], folder: RunFolder) -> list[Sequence[int]]:
-    """Stores the run's description, and returns the members of each block that is left to train."""
+    """Stores the run's description, and returns the members of each of its blocks."""
     with folder.shared_files():
         stored = folder.find_record()
         if stored:  # another job may have started the folder since it was last read
             check_same_settings(stored, record, folder)
             check_same_data(stored, record, folder)
-        if stored != record:
-            folder.write_record(record)
+        blocks = folder.blocks()
+        for block in blocks:
+            if len(_group(record.members, block.members)) > 1:
+                raise UserError(
+                    f"Members {', '.join(map(str, block.members))} of {folder} train together, so train.epochs "
+                    "and the other untraced keys must stay the same for all of them."
+                )
+        folder.write_record(record)
         for provenance, each in zip(record.provenances, materials, strict=True):
             if not Vocabulary.is_saved(folder.vocabulary(provenance)):
                 each.vocabulary.save(folder.vocabulary(provenance))
 
-        blocks = folder.blocks()
         placed = {member for block in blocks for member in block.members}
         unplaced = [member for member in range(len(record.members)) if member not in placed]
         blocks += map(folder.add_block, _group(record.members, unplaced))
-    return [block.members for block in blocks if not results.finished_results(block, record)]
+    return [block.members for block in blocks]
 
 
 def _group(members: Sequence[Settings], indices: Iterable[int]) -> list[list[int]]:

@@ -42,6 +42,13 @@ def test_rows_without_a_usable_label_are_reported(tmp_path, capsys):
         load_labelled(write_pairs(tmp_path / "none.jsonl", [("a", "b")]))
 
 
+def test_mixed_label_spaces_and_training_on_a_test_split_draw_warnings(tmp_path, capsys):
+    load_labelled(write_pairs(tmp_path / "mixed.jsonl", [("a", "b", "neutral"), ("c", "d", "not_entailment")]))
+    assert "neutral and contradiction count as that too" in capsys.readouterr().err
+    load_inputs(tiny_settings({"data.train": "demo"}))
+    assert "data.train=demo means demo:test" in capsys.readouterr().err
+
+
 def test_three_way_and_two_way_labels_meet_by_name():
     three_way, two_way = np.array([0, 1, 2]), np.array([0, 3, 3])
     assert is_correct(np.array([0, 2, 2]), THREE_WAY, three_way).tolist() == [True, False, True]
@@ -56,7 +63,7 @@ def source(tmp_path):
 
 
 def test_new_words_get_their_pretrained_vectors(source, tmp_path):
-    Vocabulary.build(["dog", "zzz"], ["cat", "dog"], source).save(tmp_path)
+    Vocabulary.build(["dog", "zzz", "cat", "dog"], source).save(tmp_path)
     vocabulary, words = Vocabulary.load(tmp_path), ["Dog", "CAT", "bird", "zzz", "qqq", "dog"]
     vectors, found = vocabulary.lookup(words, source)
     assert vectors[:, 0].tolist() == [2, 3, 4, 0, 0, 1]
@@ -66,7 +73,7 @@ def test_new_words_get_their_pretrained_vectors(source, tmp_path):
 
 def test_cut_sentences_and_low_coverage_are_reported(source, capsys):
     dataset = Dataset.from_pairs(Pairs("mine", ["dog cat bird dog"], ["zzz"], np.zeros(1, np.int8)))
-    data = encode(dataset, Vocabulary.build(dataset.words, [], source), max_length=3)
+    data = encode(dataset, Vocabulary.build(dataset.words, source), max_length=3)
     assert data.table.vectors[data.premises[0], 0].tolist() == [1, 3, 4]
     assert data.coverage == 75
     messages = capsys.readouterr().err

@@ -8,7 +8,7 @@ import pytest
 
 from rnli_jax.data import readers
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.sources import load_dataset, resolve_spec, sibling_split
+from rnli_jax.data.sources import load_dataset, sibling_split
 from rnli_jax.errors import UserError
 
 ROWS = [
@@ -77,7 +77,6 @@ def test_an_existing_file_is_a_path_whatever_it_is_called(tmp_path, name):
     for spec in (name, f"~/{name}", f"{name}+{name}"):
         dataset = load_dataset(spec)
         assert (dataset.name, dataset.pairs.premises[:2]) == (spec, PREMISES)
-    assert resolve_spec(f"~/{name}+demo+{name}") == f"{tmp_path / name}+demo+{tmp_path / name}"
 
 
 def test_a_folder_does_not_hide_the_corpus_of_the_same_name(tmp_path):
