@@ -96,13 +96,15 @@ class _Ladder:
         vocabulary = np.count_nonzero(np.bincount(side.values)) + 1  # padding may add one id
         return cls(max(typical, 1), int(side.lengths.max(initial=1)), sentences, int(vocabulary))
 
-    def __getitem__(self, rung: int) -> Shape:
+    def _width(self, rung: int) -> int:
         reach = self.narrowest << rung
         # A shape just short of the longest sentence would not repay its compilation.
-        width = self.longest if 1.6 * reach >= self.longest else reach
-        # Words repeat, so a batch seldom has as many distinct ones as half of its places.
-        capacity = round_up(max(reach, width) * self.sentences // 2 + 1, 64)
-        return Shape(width, min(capacity, self.vocabulary))
+        return self.longest if 1.6 * reach >= self.longest else reach
+
+    def __getitem__(self, rung: int) -> Shape:
+        # Words repeat, and the more so in a wider batch, so seldom do half of its places hold distinct ones.
+        capacity = round_up(int(1.5**rung * self._width(0) * self.sentences / 2) + 1, 64)
+        return Shape(self._width(rung), min(capacity, self.vocabulary))
 
 
 class Batcher:

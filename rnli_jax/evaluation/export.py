@@ -44,7 +44,7 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
     state = loaded.progress.members[0]
     # The kept weights become the only ones.
     state = dataclasses.replace(state, keeps_best=False, dev_accuracy=state.kept_accuracy)
-    with contextlib.closing(checkpoints.Saver(block.checkpoints)) as saver:
+    with contextlib.closing(checkpoints.Saver(block.checkpoints, loaded.weights)) as saver:
         saver.save(Progress(loaded.progress.step, [state]), {"weights": loaded.weights})
 
     stored = run.stored_rows(run.block_of(member), loaded.progress.step)

@@ -32,6 +32,7 @@ _T = TypeVar("_T")
 
 # The one before the latest is what a torn or damaged latest falls back to.
 _KEPT = 2
+_BYTES_IN_FLIGHT = 64 << 20
 
 
 @jax.jit
@@ -49,10 +50,19 @@ def _checksums(tree: Any, members: int) -> list[int]:
     return fetch(_sum_of_bits(tree))[:members].tolist()
 
 
-def _context() -> ocp.Context:
+def _loading() -> ocp.Context:
     context = ocp.Context()
     # The padding of the member axis depends on the mesh. The checksums catch any other change of shape.
     context.array.loading.enable_padding_and_truncation = True
+    return context
+
+
+def _saving(weights: Any) -> ocp.Context:
+    """A save shares the CPU and the memory with the steps that run beside it."""
+    context = ocp.Context()
+    context.array.saving.use_compression = False  # trained weights hardly compress
+    # With no limit, Orbax buffers a copy of the whole checkpoint. It refuses a limit below its largest array.
+    context.memory.write_concurrent_bytes = _BYTES_IN_FLIGHT + max(leaf.nbytes for leaf in jax.tree.leaves(weights))
     return context
 
 
@@ -86,7 +96,7 @@ class Checkpoint:
 
     @classmethod
     def open(cls, path: Path) -> "Checkpoint":
-        with _context():
+        with _loading():
             stored = ocp.checkpointables_metadata(path)
         if not stored.custom_metadata:
             raise ValueError("it has no metadata")
@@ -97,7 +107,7 @@ class Checkpoint:
         """One part, with the shapes and shardings of `like`, or else as NumPy arrays."""
         if like is None:
             like = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), self.shapes[part])
-        with _context():
+        with _loading():
             tree = ocp.load_checkpointables(self.path, {part: like})[part]
         if _checksums(tree, len(self.progress.members)) != self.checksums[part]:
             raise ValueError(f"its {part} do not match their checksum")
@@ -139,8 +149,8 @@ def read_latest(directory: Path, read: Callable[[Checkpoint], _T]) -> _T | None:
 class Saver:
     """Writes checkpoints in the background, and removes an old one only once a new one is whole."""
 
-    def __init__(self, directory: Path, latest_step: int = 0) -> None:
-        """Checkpoints after `latest_step` are those that could not be read. They are set aside."""
+    def __init__(self, directory: Path, weights: Any, latest_step: int = 0) -> None:
+        """`weights` shows the sizes to come. Checkpoints after `latest_step` were unreadable, and are set aside."""
         self._directory = directory
 
         def set_aside() -> None:
@@ -153,7 +163,7 @@ class Saver:
         with self._reporting_faults():
             self._checkpointer = ocp.training.Checkpointer(
                 directory,
-                context=_context(),
+                context=_saving(weights),
                 preservation_policy=ocp.training.preservation_policies.LatestN(_KEPT),
                 cleanup_tmp_directories=True,
             )

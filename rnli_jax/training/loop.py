@@ -38,7 +38,7 @@ def train_block(
         if step := snapshot.progress.step:
             console.note(f"resuming from step {step}")
         log = MetricsLog(folder, place.members, step)
-        with contextlib.closing(checkpoints.Saver(place.checkpoints, step)) as saver:
+        with contextlib.closing(checkpoints.Saver(place.checkpoints, snapshot.state.params, step)) as saver:
             _Loop(block, dev, snapshot, saver, log, stop, dict(zip(place.members, labels, strict=True))).run()
         if stop.is_due():
             if step := snapshot.progress.step:
