@@ -9,26 +9,32 @@ from tqdm import tqdm
 
 # In a log file every redraw of a bar is kept, so there it is drawn far less often.
 _SECONDS_BETWEEN_LOGGED_BARS = 30.0
+_ERASE_LINE = "\r\x1b[K"
 
 
-class _Stderr:
-    """Standard error, except that losing its reader is no fault: Ctrl-C on `rnli ... | tee` must still save."""
+def _write(text: str) -> None:
+    """Losing the reader of standard error is no fault: Ctrl-C on `rnli ... 2>&1 | tee log` must still save."""
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except OSError:
+        discard(sys.stderr)
+
+
+class _BarStream:
+    """Standard error, for a bar. In a log file each redraw is a line of its own."""
 
     def write(self, text: str) -> None:
-        try:
-            sys.stderr.write(text)
-            sys.stderr.flush()
-        except OSError:
-            discard(sys.stderr)
+        if sys.stderr.isatty():
+            _write(text)
+        elif text.strip():
+            _write(f"{text.strip()}\n")
 
     def flush(self) -> None:
         pass
 
     def __getattr__(self, name: str) -> Any:
         return getattr(sys.stderr, name)
-
-
-_STDERR = _Stderr()
 
 
 def discard(stream: TextIO) -> None:
@@ -38,8 +44,8 @@ def discard(stream: TextIO) -> None:
 
 
 def note(message: str) -> None:
-    """Prints a line without tearing a progress bar."""
-    tqdm.write(message, file=_STDERR)
+    """Prints a line. On a terminal it takes the place of any bar, which then draws itself again below."""
+    _write(f"{_ERASE_LINE if sys.stderr.isatty() else ''}{message}\n")
 
 
 def warn(message: str) -> None:
@@ -55,7 +61,7 @@ def progress(description: str, total: int | None, unit: str, initial: int = 0) -
         initial=initial,
         unit=unit,
         unit_scale=unit == "B",
-        file=_STDERR,
+        file=_BarStream(),
         leave=False,
         dynamic_ncols=True,
         smoothing=0.05,

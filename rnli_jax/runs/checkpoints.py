@@ -83,7 +83,8 @@ def silence_echoes() -> None:
             sys.__unraisablehook__(unraisable)
 
     sys.unraisablehook = hook
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    for logger in ("absl", "asyncio"):
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")
 
 
