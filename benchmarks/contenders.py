@@ -16,6 +16,7 @@ from benchmarks.measuring import peak_megabytes
 from rnli_jax.config.keys import Settings
 from rnli_jax.data.inputs import Encoded
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.data.ragged import Ragged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Task:
     train: Encoded
     batches: Sequence[NDArray[np.intp]]
     dev: Encoded
+    peer_pairs: int  # the peer's rate does not depend on the size of the set, so it scores only this many
 
 
 class Ours:
@@ -61,6 +63,16 @@ class Ours:
             self._state, _ = self._block.program.step(*self._arguments(index))
         self._wait(self._state)
 
+    def warm_up_evaluation(self) -> None:
+        """Compiles for each width up to that of the longest sentence, on a few pairs of that width."""
+        dev = self._dev
+        longest, width = max(dev.premises.lengths.max(), dev.hypotheses.lengths.max()), 8
+        while width < 2 * longest:
+            side = Ragged.from_lengths(np.zeros(32 * width, np.int32), np.full(32, width))
+            few = dataclasses.replace(dev, premises=side, hypotheses=side, labels=dev.labels[:32])
+            self._block.accuracies(self._state.params, few)
+            width *= 2
+
     def evaluate(self) -> None:
         self._block.accuracies(self._state.params, self._dev)
 
@@ -78,7 +90,7 @@ class Peer:
         self._torch, self._task = torch, task
         self._model = Method1(task.train.table.vectors, task.settings["model.hidden"], tuned=tuned)
         self._batches = [tensors(task.train, rows) for rows in task.batches]
-        size, rows = task.settings["train.batch_size"], np.arange(len(task.dev))
+        size, rows = task.settings["train.batch_size"], np.arange(task.peer_pairs)
         self._dev = [tensors(task.dev, part) for part in np.split(rows, range(size, len(rows), size))]
 
     def warm_up(self) -> list[float]:

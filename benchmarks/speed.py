@@ -56,69 +56,74 @@ def race_training(contenders: dict[str, Remote], batches: int, rounds: int) -> d
     return dict(zip(contenders, np.median(seconds, axis=0).sum(axis=0), strict=True))
 
 
-def race_evaluation(contenders: dict[str, Remote], rounds: int) -> dict[str, float]:
-    contenders[OURS].call("evaluate")  # compiles
-    seconds = [[contenders[name].call("evaluate")[0] for name in (OURS, AUTHORS)] for _ in range(rounds)]
-    return dict(zip((OURS, AUTHORS), np.median(seconds, axis=0), strict=True))
+def _started(stack: contextlib.ExitStack, contenders: dict[str, Remote]) -> dict[str, Remote]:
+    for each in contenders.values():
+        stack.callback(each.close)
+        each.call("train", [])  # all have started up before any is timed
+    return contenders
 
 
-def report(task: Task, rounds: int, evaluate: bool) -> None:
+def report_training(task: Task, rounds: int) -> None:
     hidden, rows = task.settings["model.hidden"], np.concatenate(task.batches)
     shuffled = np.array_split(np.random.default_rng(0).permutation(rows), len(task.batches))
-    contenders = {
-        OURS: Remote(Ours, task),
-        AUTHORS: Remote(Peer, dataclasses.replace(task, batches=shuffled), False),
-        TUNED: Remote(Peer, task, True),
-    }
     with contextlib.ExitStack() as stack:
-        for each in contenders.values():
-            stack.callback(each.close)
-            each.call("train", [])  # all have started up before any is timed
+        authors = Remote(Peer, dataclasses.replace(task, batches=shuffled), False)
+        contenders = _started(stack, {OURS: Remote(Ours, task), AUTHORS: authors, TUNED: Remote(Peer, task, True)})
         compilations = {name: each.call("warm_up")[1] for name, each in contenders.items()}[OURS]
         peak = product_rate(2048)
         seconds = race_training(contenders, len(task.batches), rounds)
         peak = max(peak, product_rate(2048))
 
-        operations = textbook_operations(task.train, rows, hidden)
-        lines = [
-            [
-                name,
-                f"{1000 * seconds[name] / len(task.batches):,.0f}",
-                f"{len(rows) / seconds[name]:,.1f}",
-                f"{seconds[name] / seconds[OURS]:.2f}x",
-                f"{100 * operations / seconds[name] / peak:.0f}%",
-                f"{each.peak_megabytes:,.0f}",
-            ]
-            for name, each in contenders.items()
+    operations = textbook_operations(task.train, rows, hidden)
+    lines = [
+        [
+            name,
+            f"{1000 * seconds[name] / len(task.batches):,.0f}",
+            f"{len(rows) / seconds[name]:,.1f}",
+            f"{seconds[name] / seconds[OURS]:.2f}x",
+            f"{100 * operations / seconds[name] / peak:.0f}%",
+            f"{each.peak_megabytes:,.0f}",
         ]
-        print(f"\n{hidden} units, {len(task.batches)} batches; a large product reaches {peak / 1e9:.0f} GFLOP/s")
-        print(table(["training", "ms/step", "pairs/s", "ours is", "textbook work / peak", "peak MB"], lines))
-        needed = sum(needed_operations(task.train, batch, hidden) for batch in task.batches)
-        print(
-            f"counting only the products that it needs, {OURS} is at {100 * needed / seconds[OURS] / peak:.0f}% of peak"
-        )
-        print("compiling each shape took", ", ".join(f"{each:.1f} s" for each in compilations), flush=True)
-        if evaluate:
-            seconds = race_evaluation(contenders, rounds)
-            rates = ", ".join(f"{name} {len(task.dev) / each:,.0f} pairs/s" for name, each in seconds.items())
-            ratio = seconds[AUTHORS] / seconds[OURS]
-            print(f"evaluation on {len(task.dev):,} dev pairs: {rates}; ours is {ratio:.2f}x", flush=True)
+        for name, each in contenders.items()
+    ]
+    print(f"\n{hidden} units, {len(task.batches)} batches; a large product reaches {peak / 1e9:.0f} GFLOP/s")
+    print(table(["training", "ms/step", "pairs/s", "ours is", "textbook work / peak", "peak MB"], lines))
+    needed = sum(needed_operations(task.train, batch, hidden) for batch in task.batches)
+    print(f"counting only the products that it needs, ours is at {100 * needed / seconds[OURS] / peak:.0f}% of peak")
+    print("compiling each shape took", ", ".join(f"{each:.1f} s" for each in compilations), flush=True)
+
+
+def report_evaluation(task: Task, rounds: int) -> None:
+    """The peer runs before and after each of our passes, so that a drift in the machine's speed cancels."""
+    with contextlib.ExitStack() as stack:
+        ours, peer = _started(stack, {OURS: Remote(Ours, task), AUTHORS: Remote(Peer, task, False)}).values()
+        ours.call("warm_up_evaluation")
+        seconds = [each.call("evaluate")[0] for each in (peer, *[ours, peer] * rounds)]
+    our_rate, their_rate = len(task.dev) / np.mean(seconds[1::2]), task.peer_pairs / np.mean(seconds[::2])
+    print(
+        f"{task.settings['model.hidden']} units, evaluation on dev: {OURS} {our_rate:,.1f} pairs/s; {AUTHORS} "
+        f"{their_rate:,.1f} pairs/s, on the first {task.peer_pairs:,}; ours is {our_rate / their_rate:.2f}x",
+        flush=True,
+    )
 
 
 def main(words: Sequence[str] | None = None) -> None:
-    parser = corpus.parser(__doc__)
+    parser, reports = corpus.parser(__doc__), {"training": report_training, "evaluation": report_evaluation}
     parser.add_argument("--hidden", type=int, nargs="+", default=[128, 600, 2048])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--batches", type=int, help="default: 64 at 128 units, and fewer for wider models")
-    parser.add_argument("--no-evaluation", action="store_true")
+    parser.add_argument("--only", choices=reports)
     arguments = parser.parse_args(words)
 
     data, settings = corpus.Corpus.load(arguments), corpus.method1_settings("paper")
+    dev = data.start_of_dev(len(data.dev))
     for hidden in arguments.hidden:
         batches = typical_batches(data.train, arguments.batches or int(np.clip(8_192 // hidden, 4, 64)))
-        dev = data.start_of_dev(max(1_500_000 // hidden, 1024))
-        task = Task(settings | {"model.hidden": hidden}, data.train, batches, dev)
-        report(task, arguments.rounds, not arguments.no_evaluation)
+        peer_pairs = min(64 * (10_000 // hidden + 1), len(dev))
+        task = Task(settings | {"model.hidden": hidden}, data.train, batches, dev, peer_pairs)
+        for name, report in reports.items():
+            if arguments.only in (None, name):
+                report(task, arguments.rounds)
 
 
 if __name__ == "__main__":
