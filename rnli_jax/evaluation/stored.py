@@ -32,7 +32,6 @@ NO_VECTORS = "none"
 class Members:
     """Some members of one block, with the weights that they stand for, on devices."""
 
-    indices: Sequence[int]
     progress: Progress
     weights: Any
     scorer: Scorer
@@ -90,7 +89,7 @@ class StoredRun:
         layout = Layout.choose(len(members), data=1 if len(members) == 1 else 0)
         classes = self.record.provenance(members[0]).classes
         method = build_method(frozen(self.record.members[members[0]]), len(classes))
-        return Members(members, progress, layout.put_members(weights), scorer_for(method, layout))
+        return Members(progress, layout.put_members(weights), scorer_for(method, layout))
 
     def encode(self, dataset: Dataset, member: int) -> Encoded:
         vocabulary = self.vocabulary(member)
