@@ -1,0 +1,38 @@
+"""The flags that started each run in `format-1-models/`. Together they cover every model, method and optimizer."""
+
+_COMMON = {
+    "data.max_train": 120,
+    "data.held_out": 24,
+    "data.test": "",
+    "data.vectors": "random:4",
+    "model.hidden": 3,
+    "model.classifier": 5,
+    "model.dropout": 0.1,
+    "train.batch_size": 32,
+    "train.learning_rate": 0.02,
+    "train.epochs": 2,
+    "train.keep": "best",
+    "mesh.grid": 1,
+    "mesh.data": 1,
+}
+
+# By archive: the config, further overrides and further flags.
+RUNS = {
+    "bag": ("baseline", {"model.name": "bag", "train.optimizer": "bert_adam"}, ["--sweep", "seed=0,1,2"]),
+    "infersent": ("method2", {"train.optimizer": "sgd", "train.clip_norm": 0}, []),
+    "bilstm_max": ("hypothesis_only", {"model.name": "bilstm_max", "model.precision": "bfloat16"}, []),
+    "hbmp": ("poe", {"model.name": "hbmp"}, []),
+    "esim": ("learned_mixin", {"model.name": "esim"}, []),
+    "kim": ("focal", {"model.name": "kim", "model.knowledge": "attention,composition,pooling"}, []),
+    "esim_elmo": ("baseline", {"model.name": "esim_elmo", "train.optimizer": "sgd"}, []),
+    "bert": (
+        "method1",
+        {"model.name": "bert", "method.adversaries": 2, "train.optimizer": "sgd", "train.keep": "last"},
+        [],
+    ),
+}
+
+
+def flags(name):
+    config, overrides, others = RUNS[name]
+    return ["--config", config, *(f"--config.{key}={value}" for key, value in (_COMMON | overrides).items()), *others]
