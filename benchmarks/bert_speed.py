@@ -1,10 +1,10 @@
-"""Training steps of BERT-base on real SNLI, against `transformers` on PyTorch.
+"""Training steps of BERT-base on real SNLI, in float32 and bfloat16, against `transformers` in float32.
 
     python -m benchmarks.bert_speed [--pretrained NAME] [--batches 4] [--rounds 2]
 
-Both start from the same checkpoint and take turns on the same batches of 32 pairs of like length, with dropout,
+All start from the same checkpoint and take turns on the same batches of 32 pairs of like length, with dropout,
 clipping and Adam with decoupled decay. PyTorch's are padded only to their own longest pair, and its AdamW is fused.
-docs/measurements.md has the variables that give both the allocator settings of the `rnli` command.
+They share a process, and so the allocator settings that `rnli_jax.train` makes.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import transformers
 from numpy.typing import NDArray
 
 from benchmarks.speed import OURS, typical_batches
+from rnli_jax import runtime
 from rnli_jax.config import defaults
 from rnli_jax.config.keys import Settings
 from rnli_jax.config.presets import as_settings
@@ -30,7 +31,7 @@ from rnli_jax.training.block import Block
 from rnli_jax.training.snapshot import Snapshot
 from rnli_jax.training.warm_start import with_pretrained
 
-THEIRS = "transformers"
+MIXED, THEIRS = f"{OURS}, bfloat16", "transformers"
 _SAMPLE = 50_000  # pairs: enough for the lengths and shapes of a real epoch, and quick to tokenize
 
 # Trains on the batch of the given number, and returns once that is done.
@@ -73,12 +74,11 @@ def their_step(settings: Settings, pairs: Pairs, batches: Batches) -> Step:
     return step
 
 
-def timed(step: Step, index: int) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU time, which other work on the machine disturbs less."""
+def timed(step: Step, index: int) -> float:
     time.sleep(0.05)  # until the last contender's threads have stopped spinning
-    clock, cpu = time.perf_counter(), time.process_time()
+    started = time.perf_counter()
     step(index)
-    return time.perf_counter() - clock, time.process_time() - cpu
+    return time.perf_counter() - started
 
 
 def main(words: Sequence[str] | None = None) -> None:
@@ -91,33 +91,38 @@ def main(words: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(words)
     settings["model.pretrained"] = arguments.pretrained
     transformers.logging.set_verbosity_error()
+    with runtime.tuned_for([settings]):
+        race(settings, arguments)
 
+
+def race(settings: Settings, arguments: argparse.Namespace) -> None:
     dataset = splits.sample(load_labelled(arguments.pairs), _SAMPLE, seed=0)
     source = BertLexicon.open_source(arguments.pretrained)
     inputs = Inputs(dataset, dataset, [], [])
     lexicon = BertLexicon.build(inputs, source)
     train = lexicon.encode(dataset, settings["model.max_length"], lambda _: source)
     batches = typical_batches(train, arguments.batches, settings["train.batch_size"])
+    weights = lexicon.pretrained_weights(lambda _: source)
     steps = {
-        OURS: our_step(Block([settings], inputs.classes, train), lexicon.pretrained_weights(lambda _: source), batches),
-        THEIRS: their_step(settings, dataset.pairs, batches),
+        name: our_step(Block([{**settings, "model.precision": precision}], inputs.classes, train), weights, batches)
+        for name, precision in ((OURS, "float32"), (MIXED, "bfloat16"))
     }
+    steps[THEIRS] = their_step(settings, dataset.pairs, batches)
 
     # The first round compiles and allocates, and is not counted.
     first, *rounds = (
         [[timed(step, index) for step in steps.values()] for index in range(len(batches))]
         for _ in range(1 + arguments.rounds)
     )
-    by_batch = np.median(rounds, axis=0)  # (batch, contender, clock or CPU)
+    by_batch = np.median(rounds, axis=0)  # (batch, contender)
     lengths = [(train.premises.lengths[rows] + train.hypotheses.lengths[rows]).mean() - 1 for rows in batches]
+    names = [*(f"{length:.0f} tokens a pair" for length in lengths), "mean"]
     lines = [
-        [name, f"{1000 * ours[0]:,.0f}", f"{1000 * theirs[0]:,.0f}", *(f"{ratio:.2f}x" for ratio in theirs / ours)]
-        for name, (ours, theirs) in zip(
-            [*(f"{length:.0f} tokens a pair" for length in lengths), "mean"], [*by_batch, by_batch.mean(0)], strict=True
-        )
+        [name, *(f"{1000 * each:,.0f}" for each in own), f"{own[2] / own[0]:.2f}x", f"{own[0] / own[1]:.2f}x"]
+        for name, own in zip(names, [*by_batch, by_batch.mean(0)], strict=True)
     ]
-    print(table(["batch", f"{OURS} ms", f"{THEIRS} ms", "ours is", "in CPU time"], lines))
-    print(f"compiling a shape took up to {(np.array(first) - by_batch)[:, 0, 0].max():.0f} s")
+    print(table(["batch, in ms", *steps, f"ours against {THEIRS}", "bfloat16 against float32"], lines))
+    print(f"compiling a shape took up to {(np.array(first) - by_batch)[:, 0].max():.0f} s")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.corpus import shape_of
 from benchmarks.measuring import peak_megabytes
 from rnli_jax.config.keys import Settings
 from rnli_jax.data.inputs import Encoded
@@ -29,14 +28,18 @@ class Task:
 
 
 class Ours:
-    """The programs, batches and scorer that `rnli train` uses."""
+    """The programs, batches and scorer that `rnli_jax.train` uses, with the settings that it makes for the process."""
 
     def __init__(self, task: Task) -> None:
         import jax
 
+        from rnli_jax import runtime
         from rnli_jax.training.block import Block
         from rnli_jax.training.snapshot import Snapshot
 
+        self._tuning = contextlib.ExitStack()
+        self._tuning.enter_context(runtime.tuned_for([task.settings]))
+        jax.config.update("jax_enable_compilation_cache", False)  # compiling is timed
         self._wait, self._dev = jax.block_until_ready, task.dev
         self._block = block = Block([task.settings], THREE_WAY, task.train)
         self._batches = [block.batcher.batch(rows, step) for step, rows in enumerate(task.batches)]
@@ -48,7 +51,7 @@ class Ours:
     def warm_up(self) -> list[float]:
         """Compiles the step for each shape among the batches, and returns the seconds that each took."""
         seconds = []
-        for index in {shape_of(batch): i for i, batch in enumerate(self._batches)}.values():
+        for index in {batch.shapes: i for i, batch in enumerate(self._batches)}.values():
             started = time.perf_counter()
             self._block.program.step.lower(*self._arguments(index)).compile()
             seconds.append(time.perf_counter() - started)
@@ -81,11 +84,11 @@ class Peer:
     def __init__(self, task: Task, tuned: bool) -> None:
         import torch
 
-        from benchmarks.torch_infersent import Method1, Sentences
+        from benchmarks.torch_infersent import Method1, sides
 
         def tensors(data: Encoded, rows: NDArray[np.intp]) -> tuple[Any, ...]:
             labels = torch.tensor(data.labels[rows], dtype=torch.long)
-            return Sentences.of(data.premises, rows), Sentences.of(data.hypotheses, rows), labels
+            return *sides(data, rows), labels
 
         self._torch, self._task = torch, task
         self._model = Method1(task.train.table.vectors, task.settings["model.hidden"], tuned=tuned)
@@ -100,10 +103,10 @@ class Peer:
     def train(self, indices: Sequence[int]) -> None:
         for index in indices:
             premise, hypothesis, labels = self._batches[index]
-            self._model.step(premise, hypothesis, labels, dict(self._task.settings))
+            self._model.step(premise, hypothesis, labels, self._task.settings)
 
     def evaluate(self) -> None:
-        self._model.vectors = self._torch.from_numpy(self._task.dev.table.vectors)
+        self._model.vectors = self._torch.nn.Buffer(self._torch.from_numpy(self._task.dev.table.vectors))
         with self._torch.inference_mode():
             for premise, hypothesis, labels in self._dev:
                 (self._model(premise, hypothesis)[0].argmax(dim=1) == labels).sum()

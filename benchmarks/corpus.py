@@ -7,7 +7,6 @@ import numpy as np
 
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_settings
-from rnli_jax.data.batching import Batch
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Encoded, encode, load_labelled
 from rnli_jax.data.vectors import open_vectors
@@ -26,12 +25,6 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def method1_settings(preset: str) -> dict[str, Any]:
     """On one device, which is all that PyTorch is given."""
     return as_settings(load_experiment(f"method1:{preset}", {"mesh.grid": "1", "mesh.data": "1"}).config)
-
-
-def shape_of(batch: Batch) -> tuple[int, ...]:
-    """What a compiled step is specific to."""
-    sides = (batch.premise, batch.hypothesis)
-    return (*(side.positions.shape[1] for side in sides), *(len(side.words) for side in sides))
 
 
 class Corpus(NamedTuple):

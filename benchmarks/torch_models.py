@@ -1,7 +1,7 @@
 """HBMP and ESIM in PyTorch, for `models.py` to race against.
 
 The *exact* versions pack their sequences and so compute what ours do, with ordinary Adam over the whole word table.
-The *tuned* ones let padding pass through oneDNN's fused LSTM, and update only the word vectors that a batch uses.
+The *tuned* ones let padding pass through a fused LSTM, and update only the word vectors that a batch uses.
 """
 
 from typing import Any
@@ -16,20 +16,49 @@ from benchmarks.torch_infersent import Sentences
 from rnli_jax.config.keys import Settings
 
 
-def _real(side: Sentences) -> Tensor:
-    """`(width, batch, 1)`."""
-    return (torch.arange(len(side.ids))[:, None] < side.lengths)[..., None]
-
-
 def _max(states: Tensor, side: Sentences) -> Tensor:
-    return states.masked_fill(~_real(side), -torch.inf).max(dim=0).values
+    return states.masked_fill(~side.real, -torch.inf).max(dim=0).values
 
 
-class Peer(nn.Module):
-    def __init__(self, vectors: np.ndarray, settings: Settings, *, tuned: bool) -> None:
+class Trained(nn.Module):
+    """A model of two inputs, with a plain loss."""
+
+    def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.tuned, self.settings = tuned, settings
-        self.embedding = nn.Embedding.from_pretrained(torch.tensor(vectors), freeze=False, sparse=tuned)
+        self.settings = settings
+
+    def drop(self, values: Tensor) -> Tensor:
+        return functional.dropout(values, self.settings["model.dropout"])
+
+    def optimizers(self) -> list[torch.optim.Optimizer]:
+        raise NotImplementedError
+
+    def step(
+        self,
+        optimizers: list[torch.optim.Optimizer],
+        first: Any,
+        second: Any,
+        labels: Tensor,
+        *,
+        autocast: bool = False,
+    ) -> None:
+        self.zero_grad()
+        with torch.autocast(labels.device.type, torch.bfloat16, enabled=autocast):
+            loss = functional.cross_entropy(self(first, second), labels)
+        loss.backward()
+        if limit := self.settings["train.clip_norm"]:  # it cannot take a sparse gradient
+            dense = [weight for weight in self.parameters() if weight.grad is not None and not weight.grad.is_sparse]
+            nn.utils.clip_grad_norm_(dense, limit)
+        for optimizer in optimizers:
+            optimizer.step()
+
+
+class Peer(Trained):
+    def __init__(self, vectors: np.ndarray, settings: Settings, *, tuned: bool, sparse: bool = True) -> None:
+        """A tuned one updates only the word vectors in use, unless `sparse` is false: a GPU is quicker without."""
+        super().__init__(settings)
+        self.tuned = tuned
+        self.embedding = nn.Embedding.from_pretrained(torch.tensor(vectors), freeze=False, sparse=tuned and sparse)
 
     def bilstm(self, inputs: int) -> nn.LSTM:
         return nn.LSTM(inputs, self.settings["model.hidden"], bidirectional=True)
@@ -37,9 +66,6 @@ class Peer(nn.Module):
     def head(self, inputs: int) -> nn.ModuleList:
         widths = [inputs, *self.settings["model.classifier"], 3]
         return nn.ModuleList(map(nn.Linear, widths, widths[1:]))
-
-    def drop(self, values: Tensor) -> Tensor:
-        return functional.dropout(values, self.settings["model.dropout"])
 
     def read(self, lstm: nn.LSTM, inputs: Tensor, side: Sentences, start: Any = None) -> tuple[Tensor, Any]:
         if self.tuned:
@@ -49,24 +75,14 @@ class Peer(nn.Module):
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         rate, (table, *rest) = self.settings["train.learning_rate"], self.parameters()
-        if self.tuned:
+        if self.embedding.sparse:
             return [torch.optim.SparseAdam([table], rate), torch.optim.Adam(rest, rate, fused=True)]
-        return [torch.optim.Adam([table, *rest], rate)]
-
-    def step(
-        self, optimizers: list[torch.optim.Optimizer], premise: Sentences, hypothesis: Sentences, labels: Tensor
-    ) -> None:
-        self.zero_grad()
-        functional.cross_entropy(self(premise, hypothesis), labels).backward()
-        if limit := self.settings["train.clip_norm"]:
-            nn.utils.clip_grad_norm_(list(self.parameters())[self.tuned :], limit)  # it cannot take a sparse gradient
-        for optimizer in optimizers:
-            optimizer.step()
+        return [torch.optim.Adam([table, *rest], rate, fused=self.tuned)]
 
 
 class HBMP(Peer):
-    def __init__(self, vectors: np.ndarray, settings: Settings, *, tuned: bool) -> None:
-        super().__init__(vectors, settings, tuned=tuned)
+    def __init__(self, vectors: np.ndarray, settings: Settings, **options: bool) -> None:
+        super().__init__(vectors, settings, **options)
         self.encoder = nn.ModuleList(self.bilstm(vectors.shape[1]) for _ in range(3))
         self.classifier = self.head(4 * 6 * settings["model.hidden"])
 
@@ -87,19 +103,19 @@ class HBMP(Peer):
 
 
 class ESIM(Peer):
-    def __init__(self, vectors: np.ndarray, settings: Settings, *, tuned: bool) -> None:
-        super().__init__(vectors, settings, tuned=tuned)
+    def __init__(self, vectors: np.ndarray, settings: Settings, **options: bool) -> None:
+        super().__init__(vectors, settings, **options)
         hidden = settings["model.hidden"]
         self.encoder, self.composer = self.bilstm(vectors.shape[1]), self.bilstm(hidden)
         self.projection = nn.Linear(8 * hidden, hidden)
         self.classifier = self.head(8 * hidden)
 
     def compose(self, own: Tensor, others: Tensor, scores: Tensor, side: Sentences, other_side: Sentences) -> Tensor:
-        weights = scores.masked_fill(~_real(other_side).permute(1, 2, 0), -torch.inf).softmax(dim=2)
+        weights = scores.masked_fill(~other_side.real.permute(1, 2, 0), -torch.inf).softmax(dim=2)
         aligned = (weights @ others.transpose(0, 1)).transpose(0, 1)
         mixed = functional.relu(self.projection(torch.cat([own, aligned, own * aligned, own - aligned], dim=2)))
         states, _ = self.read(self.composer, self.drop(mixed), side)
-        return torch.cat([(states * _real(side)).sum(dim=0) / side.lengths[:, None], _max(states, side)], dim=1)
+        return torch.cat([(states * side.real).sum(dim=0) / side.real.sum(dim=0), _max(states, side)], dim=1)
 
     def forward(self, premise: Sentences, hypothesis: Sentences) -> Tensor:
         a, b = (self.read(self.encoder, self.drop(self.embedding(side.ids)), side)[0] for side in (premise, hypothesis))

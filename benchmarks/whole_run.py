@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.measuring import peak_megabytes
+from rnli_jax import runtime
 from rnli_jax.data.batching import Batch
 from rnli_jax.data.inputs import Encoded
 from rnli_jax.data.labels import THREE_WAY
@@ -37,7 +38,7 @@ def _one_of_each_shape(block: Block) -> list[np.ndarray]:
     """The rows of the longest batch of each shape, widest last."""
     lengths = block.train.premises.lengths + block.train.hypotheses.lengths
     epoch = sorted(block.batcher.epoch_rows(0), key=lambda rows: lengths[rows].max())
-    shapes = {corpus.shape_of(block.batcher.batch(rows, 0)): rows for rows in epoch}
+    shapes = {block.batcher.batch(rows, 0).shapes: rows for rows in epoch}
     return [shapes[shape] for shape in sorted(shapes)]
 
 
@@ -82,7 +83,8 @@ def epoch(data: corpus.Corpus) -> None:
 
 def memory(data: corpus.Corpus) -> None:
     """Two short epochs with a checkpoint after every step, so that the widest step meets best weights and a save."""
-    settings: dict[str, Any] = corpus.method1_settings("paper") | {"train.checkpoint_steps": 1}
+    settings: dict[str, Any] = corpus.method1_settings("paper")
+    settings |= {"train.checkpoint_steps": 1, "train.checkpoint_minutes": 0}
     block = Block([settings], THREE_WAY, data.train)
     shapes = _one_of_each_shape(block)
     typical = min(block.batcher.epoch_rows(0), key=lambda rows: data.train.premises.lengths[rows].max())
@@ -96,7 +98,8 @@ def main(words: Sequence[str] | None = None) -> None:
     parser, measures = corpus.parser(__doc__), {"epoch": epoch, "memory": memory}
     parser.add_argument("measure", choices=measures)
     arguments = parser.parse_args(words)
-    measures[arguments.measure](corpus.Corpus.load(arguments))
+    with runtime.tuned_for([corpus.method1_settings("small" if arguments.measure == "epoch" else "paper")]):
+        measures[arguments.measure](corpus.Corpus.load(arguments))
 
 
 if __name__ == "__main__":

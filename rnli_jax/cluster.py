@@ -1,13 +1,17 @@
 """`--distributed`: joins this process to the others of its job. Nothing here runs unless it is asked for."""
 
+import itertools
 import os
+import re
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import jax
+import psutil
 
-from rnli_jax import console
+from rnli_jax import console, runtime
 from rnli_jax.errors import UserError
 
 _WAIT_SECONDS = 300
@@ -35,6 +39,38 @@ def _keep_native_output_out_of_results() -> None:
     sys.stdout.flush()
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)
+
+
+def _visible_gpus() -> int:
+    """Counted without starting CUDA."""
+    if runtime.has_only_a_cpu():
+        return 0
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        # CUDA stops at the first entry that names no card, such as -1.
+        return len(list(itertools.takewhile(re.compile(r" *([0-9]|GPU-|MIG-)").match, listed.split(","))))
+    return len(list(Path("/dev").glob("nvidia[0-9]*")))
+
+
+def _neighbours() -> list[int]:
+    """The numbers of this job's processes that are on this machine and see the same GPUs, this one's included."""
+    names = ("RNLI_COORDINATOR", "CUDA_VISIBLE_DEVICES")
+    environments = [os.environ, *(process.info["environ"] or {} for process in psutil.process_iter(["environ"]))]
+    alike = (each for each in environments if all(each.get(name) == os.environ.get(name) for name in names))
+    return sorted({int(each["RNLI_PROCESS"]) for each in alike if each.get("RNLI_PROCESS", "").isdecimal()})
+
+
+def own_gpus(index: int) -> list[int] | None:
+    """This process's equal share of the GPUs, or None to leave them as they are. All processes must have started."""
+    if "JAX_LOCAL_DEVICE_IDS" in os.environ or not (gpus := _visible_gpus()):
+        return None
+    neighbours = _neighbours()
+    if gpus % len(neighbours):
+        raise UserError(
+            f"The {len(neighbours)} processes on this machine cannot share its {gpus} GPUs equally. Start another "
+            "number of them, or give each its own with CUDA_VISIBLE_DEVICES."
+        )
+    share = gpus // len(neighbours)
+    return [neighbours.index(index) * share + place for place in range(share)]
 
 
 def join() -> None:
@@ -72,6 +108,8 @@ def join() -> None:
         ) from error
     finally:
         deadline.cancel()
+    if address and index is not None and (gpus := own_gpus(index)):  # under Slurm or MPI, JAX deals them out itself
+        jax.config.update("jax_cuda_visible_devices", ",".join(map(str, gpus)))
     if count is not None and count != jax.process_count():
         raise UserError(f"RNLI_PROCESSES is {count}, but JAX joined {jax.process_count()}.")
     console.note(

@@ -3,18 +3,14 @@
 import argparse
 import contextlib
 import json
-import os
 import shlex
 from pathlib import Path
 from typing import Any
 
-import jax
-
-from rnli_jax import cluster, console, cpu, processes
+from rnli_jax import cluster, console, processes, runtime
 from rnli_jax.config.files import load_experiment, shipped_configs
 from rnli_jax.config.presets import as_settings
 from rnli_jax.config.shards import Shard
-from rnli_jax.data.cache import cache_dir
 from rnli_jax.data.inputs import load_labelled, report_dropped
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.evaluation import export as exporting
@@ -37,17 +33,7 @@ from rnli_jax.training import run as training
 def configure_process() -> None:
     """Process-wide choices, which a program may make but a library must leave to its caller."""
     checkpoints.silence_echoes()
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and _can_make(folder := cache_dir() / "xla"):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-
-
-def _can_make(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return True
+    runtime.use_compilation_cache()
 
 
 def _print_results(results: dict[str, Any], as_json: bool, tables: str | None = None) -> None:
@@ -71,10 +57,9 @@ def train(arguments: argparse.Namespace) -> None:
     wanted = Record(as_settings(experiment.config), experiment.sweep)
     folder = RunFolder(Path("runs") / experiment.name if arguments.workdir is None else arguments.workdir)
     if arguments.distributed:
+        runtime.prepare_devices(())  # joining starts JAX
         cluster.join()
-    else:
-        cpu.tune_for(wanted.members)
-    with contextlib.nullcontext() if processes.is_leader() else console.muted():
+    with runtime.tuned_for(wanted.members), contextlib.nullcontext() if processes.is_leader() else console.muted():
         _note_what_is_not_real(arguments.config, wanted)
         results, tables = training.run(wanted, folder, shard)
     if processes.is_leader():

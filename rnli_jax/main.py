@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from rnli_jax import cli, cpu
+from rnli_jax import cli
 from rnli_jax.errors import UserError
 
 _VERBS = {
@@ -17,7 +17,7 @@ _VERBS = {
     "data": "list the corpora, or show what a data set holds",
     "audit": "find out whether a data set's hypotheses give its labels away",
     "probe": "find out whether a run's hypothesis encoders still hold that bias",
-    "plan": "compile a sweep for a TPU slice or this machine, and say whether it fits",
+    "plan": "compile a sweep for GPUs, a TPU slice or this machine, and say whether it fits",
 }
 # Every other verb is in `rnli_jax.commands`, which imports JAX. `plan` must set the environment before it does.
 _OWN_MODULES = {
@@ -51,7 +51,9 @@ def _parser() -> argparse.ArgumentParser:
         help="join the other processes of a TPU pod, a Slurm or MPI job, or the RNLI_COORDINATOR variable",
     )
 
-    plan.add_argument("--topology", metavar="CHIP:SHAPE", help="a TPU slice, such as v5e:4x4 (default: this machine)")
+    plan.add_argument(
+        "--topology", metavar="NAME", help="GPUs, as h100 or a100:8, or a TPU slice, as v5e:4x4 (default: this machine)"
+    )
     plan.add_argument("--shards", type=int, default=1, metavar="N", help="plan N jobs, each on one such machine")
 
     spec = "NAME[:SPLIT], tfds:NAME[:SPLIT] or a path"
@@ -102,7 +104,6 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     if arguments.verb in _OWN_MODULES:
         module = importlib.import_module(_OWN_MODULES[arguments.verb])
     else:
-        cpu.use_one_heap()
         module = importlib.import_module("rnli_jax.commands")
         module.configure_process()
     getattr(module, arguments.verb)(arguments)

@@ -12,38 +12,27 @@ from rnli_jax.mesh import Layout
 
 Carry = TypeVar("Carry")
 
-# Members with this many weights keep a device busy alone. They take turns, which needs the working memory of
-# only one and lets a finished one be skipped. Smaller ones are batched with `vmap`.
-_LARGE_ON_CPU = 10_000
-_LARGE_ON_ACCELERATOR = 10_000_000
-
-
-def count_weights(params: Any) -> int:
-    """Of one member, given the stacked weights of several."""
-    return sum(leaf.size // leaf.shape[0] for leaf in jax.tree.leaves(params))
-
-
-def take_turns(layout: Layout, weights: int) -> bool:
-    """Whether members of this many weights each run one after another on a device."""
-    return weights >= (_LARGE_ON_CPU if layout.platform == "cpu" else _LARGE_ON_ACCELERATOR)
-
 
 def update_members(
-    function: Callable[[Carry, Any, Any], Carry],
+    function: Callable[[Carry, Any, Any], Any],
     carry: Carry,
     own: Any,
     shared: Any,
     *,
     layout: Layout,
     in_turn: bool,
-    needed: jax.Array | None = None,
+    needed: jax.Array,
+    finish: Callable[[Carry, Any, Any, Any], Carry] = lambda carry, own, shared, result: result,
 ) -> Carry:
     """`function(carry[m], own[m], shared)` for each member `m`, stacked again.
 
     Args:
+        in_turn: Whether a device runs its members one after another, which needs the working memory of only one and
+            lets some be skipped. If not, `vmap` batches them.
         needed: False for each member that `function` would leave as it is, and so may be skipped.
+        finish: Makes the new carry from the same arguments and the result. It is for work that is done in place.
     """
-    local: Callable[..., Carry] = functools.partial(_update_local, function, in_turn)
+    local: Callable[..., Carry] = functools.partial(_update_local, function, finish, in_turn)
     if layout.grid > 1:
         # Each device sees only its own members, so nothing can pass along the `grid` axis.
         members, whole = PartitionSpec("grid"), PartitionSpec()
@@ -58,21 +47,32 @@ def update_members(
     return local(carry, own, needed, shared)
 
 
-def _update_local(function: Callable[..., Any], in_turn: bool, carry: Any, own: Any, needed: Any, shared: Any) -> Any:
-    count = len(jax.tree.leaves(own)[0])
-    if count == 1:  # XLA's CPU backend compiles worse code for a batch of one than for no batch
-        alone = jax.tree.map(lambda leaf: leaf[0], (carry, own))
-        return jax.tree.map(lambda leaf: leaf[None], function(*alone, shared))
-    if not in_turn:
-        return jax.vmap(function, (0, 0, None))(carry, own, shared)
+def _update_local(
+    function: Callable[..., Any],
+    finish: Callable[..., Any],
+    in_turn: bool,
+    carry: Any,
+    own: Any,
+    needed: Any,
+    shared: Any,
+) -> Any:
+    def whole(carry: Any, own: Any) -> Any:
+        return finish(carry, own, shared, function(carry, own, shared))
 
-    order = jnp.arange(count) if needed is None else jnp.argsort(~needed, stable=True)
+    if len(needed) == 1:
+        # XLA's CPU backend compiles worse products for a batch of one, but copies an array whose shape changes.
+        result = function(*jax.tree.map(lambda leaf: leaf[0], (carry, own)), shared)
+        return jax.vmap(finish, (0, 0, None, 0))(carry, own, shared, jax.tree.map(lambda leaf: leaf[None], result))
+    if not in_turn:
+        return jax.vmap(whole)(carry, own)
+
+    order = jnp.argsort(~needed, stable=True)
 
     def turn(place: jax.Array, carry: Any) -> Any:
         member = order[place]
         alone = jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, member, keepdims=False), (carry, own))
         return jax.tree.map(
-            lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, member, 0), carry, function(*alone, shared)
+            lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, member, 0), carry, whole(*alone)
         )
 
-    return jax.lax.fori_loop(0, count if needed is None else needed.sum(), turn, carry)
+    return jax.lax.fori_loop(0, needed.sum(), turn, carry)

@@ -13,7 +13,8 @@ import numpy as np
 from jax.experimental import mesh_utils, multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from rnli_jax.data.batching import Batch, Tokens, round_up
+from rnli_jax.data.batching import Batch, Tokens
+from rnli_jax.data.shapes import round_up
 from rnli_jax.errors import UserError
 
 Tree = TypeVar("Tree")
@@ -73,6 +74,10 @@ class Layout:
     def platform(self) -> str:
         return self.devices[0].platform
 
+    @property
+    def is_accelerated(self) -> bool:
+        return self.platform != "cpu"
+
     def members_on_each(self, members: int) -> int:
         return math.ceil(members / self.grid)
 
@@ -104,13 +109,17 @@ class Layout:
         """Splits an array's leading axes over the named mesh axes. With none, every device has it all."""
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 
-    def of_tokens(self) -> Tokens:
-        whole, rows = self.along(), self.along("data")
+    def of_tokens(self, *leading: None) -> Tokens:
+        """With a None for each axis that comes before a batch's own."""
+        whole, rows = self.along(), self.along(*leading, "data")
         return Tokens(words=whole, word_count=whole, positions=rows, lengths=rows, longest=whole)
 
-    def of_batch(self, random_premises: bool) -> Batch:
-        tokens, rows = self.of_tokens(), self.along("data")
+    def of_batch(self, random_premises: bool, *leading: None) -> Batch:
+        tokens, rows = self.of_tokens(*leading), self.along(*leading, "data")
         return Batch(tokens, tokens, rows, rows, tokens if random_premises else None)
+
+    def put_tokens(self, tokens: Tokens) -> Tokens:
+        return put(tokens.static() if self.is_accelerated else tokens, self.of_tokens())
 
     def describe_members(self, tree: Any) -> Any:
         """The shapes and shardings that `put_members` would give, with no arrays behind them."""

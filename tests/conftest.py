@@ -16,7 +16,8 @@ from tests.support import tiny_config
 
 # Compiling is most of the tests' time, and these flags cut it by more than half. CI runs the tests that are marked
 # `optimized` again with `XLA_FLAGS=`, so that they meet the compiler that users have.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false")
+_OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))  # gone since then
+os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{_OLDER_EMITTERS}")
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
 

@@ -36,6 +36,7 @@ TINY = {
     "train.epochs": 3,
     "train.keep": "best",
     "train.checkpoint_steps": 4,
+    "train.checkpoint_minutes": 0.0,
     "train.log_steps": 5,
     "mesh.grid": 1,
     "mesh.data": 1,
@@ -79,8 +80,9 @@ def random_pairs(count, seed=0, longest=6, words=20, dim=8):
     return encoded(*sides, rng.integers(3, size=count), rng.normal(size=(words, dim)))
 
 
-def tiny_block(data, changes=None, sweep=({},)):
-    return Block([tiny_settings({**(changes or {}), **overrides}) for overrides in sweep], THREE_WAY, data)
+def tiny_block(data, changes=None, sweep=({},), in_turn=False):
+    members = [tiny_settings({**(changes or {}), **overrides}) for overrides in sweep]
+    return Block(members, THREE_WAY, data, in_turn=in_turn)
 
 
 def run_step(block, state, batch, controls=None):
@@ -103,11 +105,16 @@ def assert_trees_close(actual, expected, tolerance=1e-5):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=jax.tree_util.keystr(path))
 
 
+def _read_all(checkpoint, part):
+    arrays = checkpoint.arrays(part, range(len(checkpoint.progress.members)))
+    return jax.tree.unflatten(jax.tree.structure(checkpoint.shapes[part]), list(arrays))
+
+
 def stored_parts(workdir):
     """The progress and every array of the latest checkpoint of a run's first block."""
 
     def read(checkpoint):
-        return checkpoint.progress, {part: checkpoint.read(part) for part in checkpoint.checksums}
+        return checkpoint.progress, {part: _read_all(checkpoint, part) for part in checkpoint.checksums}
 
     return checkpoints.read_latest(Path(workdir, "blocks/0/checkpoints"), read)
 
@@ -175,7 +182,7 @@ def state_with(block, params):
 
 # The quickest model to compile, for tests of what surrounds the step.
 BAG = {"model.name": "bag", "train.epochs": 2}
-# InferSent with enough weights for its members to take turns. Adam would magnify differences in rounding.
+# InferSent, large enough for its members to take turns. Adam would magnify differences in rounding.
 LARGE = {"model.hidden": 24, "train.optimizer": "sgd", "train.learning_rate": 0.3}
 # For the slowest tests: an adversary, random premises, and a bias head with a gate.
 HARDEST_METHODS = ("method1", "method2", "learned_mixin")
@@ -186,7 +193,7 @@ def member_weights(workdir):
     """The last weights of each member that has a checkpoint, whichever block it is in."""
     weights = {}
     for block in RunFolder(workdir).blocks():
-        stacked = checkpoints.read_latest(block.checkpoints, lambda checkpoint: checkpoint.read("weights"))
+        stacked = checkpoints.read_latest(block.checkpoints, lambda checkpoint: _read_all(checkpoint, "weights"))
         weights |= {index: member(stacked, row) for row, index in enumerate(block.members) if stacked}
     return weights
 

@@ -10,9 +10,9 @@ import pytest
 
 from rnli_jax.data.inputs import WordTable
 from rnli_jax.lexicons.bert_tokenizer import WordPieces
-from rnli_jax.members import count_weights, take_turns
 from rnli_jax.models.bert import Encoder, Sequences
-from rnli_jax.models.bert_layers import Architecture, drop
+from rnli_jax.models.bert_layers import Architecture
+from rnli_jax.models.dropout import drop
 from rnli_jax.training.optimizer import bert_adam
 from tests.collectives import crosses_grid
 from tests.support import SWEEP, assert_trees_close, member, random_pairs, run_step, tiny_block
@@ -50,9 +50,9 @@ def test_dropout_keeps_the_mean_and_its_choices_are_independent():
 
 def test_dropout_needs_a_key_and_differs_between_rows_but_not_with_the_rows_after():
     def sequences(rows):
-        return Sequences(jnp.tile(jnp.arange(5), (rows, 1)), jnp.zeros((rows, 5), int), jnp.full(rows, 5))
+        return Sequences(jnp.tile(jnp.arange(5), (rows, 1)), jnp.zeros((rows, 5), int), jnp.full(rows, 5), None)
 
-    encoder = Encoder(SIZES, dropout=0.3)
+    encoder = Encoder(SIZES, dropout=0.3, dtype=jnp.float32)
     weights = _random_like(jax.eval_shape(encoder.init, jax.random.key(0), sequences(1)))
     apply, rngs = jax.jit(encoder.apply), {"dropout": jax.random.key(0)}
     plain, two, five = (apply(weights, sequences(rows), rngs=keys) for rows, keys in [(2, {}), (2, rngs), (5, rngs)])
@@ -64,7 +64,7 @@ def test_dropout_needs_a_key_and_differs_between_rows_but_not_with_the_rows_afte
 def test_no_bias_or_norm_is_decayed_though_layers_are_stacked():
     weights = member(_random_like(_block().abstract_state().params))
     optimizer, zeros = bert_adam(), jax.tree.map(np.zeros_like, weights)
-    decay = jax.jit(lambda weights: optimizer.update(zeros, optimizer.init(weights), weights)[0])(weights)
+    decay = jax.jit(lambda weights: optimizer.update(zeros, optimizer.init(weights), weights, moves=True)[0])(weights)
     decayed = {path[-1].key for path, leaf in jax.tree.leaves_with_path(decay) if np.any(np.asarray(leaf))}
     assert decayed == {"kernel", "words", "positions", "segments"}
 
@@ -83,7 +83,7 @@ def test_a_step_is_the_same_alone_and_vmapped_on_a_mesh_with_no_collective_acros
     alone, grid = _block(baseline | SWEEP[2]), _block(baseline | {"mesh.grid": 2, "mesh.data": 4}, SWEEP)
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), grid.abstract_state())
     start = zeros._replace(params=_random_like(zeros.params))
-    assert not take_turns(grid.layout, count_weights(start.params))
+    assert not grid.in_turn
 
     together, _ = run_step(grid, start, next(grid.batcher.batches()))
     expected, _ = run_step(alone, member(start, slice(2, 3)), next(alone.batcher.batches()))
@@ -95,11 +95,3 @@ def test_a_step_is_the_same_alone_and_vmapped_on_a_mesh_with_no_collective_acros
     # Each device keeps to its own rows. Only the word vectors' gradient may be gathered, and all else is summed.
     moves = re.findall(r"= f32\S* (?:all-gather|all-to-all|collective-permute).*", text)
     assert [move for move in moves if "scatter-add" not in move] == []
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_the_step_lowers_for_accelerators(platform):
-    block = _block({"train.optimizer": "bert_adam", "model.precision": "bfloat16"})
-    text = block.program.step.trace(*_step_arguments(block)).lower(lowering_platforms=(platform,)).as_text()
-    assert "bf16" in text

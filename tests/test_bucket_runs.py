@@ -138,16 +138,13 @@ def test_a_job_stops_when_it_is_taken_over_from_or_cannot_save_but_not_for_a_ref
     assert_same_run(bucket, local)
 
 
-def test_a_needless_save_to_a_bucket_is_skipped_while_the_last_is_recent_or_under_way(bucket, tmp_path, monkeypatch):
-    weights, go_on = {"w": jnp.zeros((1, 2))}, threading.Event()
-    with contextlib.closing(checkpoints.Saver(tmp_path, weights)) as saver:
-        assert not saver.is_too_soon()
+def test_a_periodic_save_is_skipped_while_the_last_is_recent_or_under_way(bucket):
+    weights, go_on, instant = {"w": jnp.zeros((1, 2))}, threading.Event(), 1e-9
     with contextlib.closing(checkpoints.Saver(RunFolder(URL).block([0]).checkpoints, weights)) as saver:
-        assert saver.is_too_soon()
-        monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN_BUCKET_SAVES", 0)
+        assert not saver.is_too_soon(5)
         bucket.before = lambda request: request.action == "upload" and "/commit_" in request.key and go_on.wait(30)
         saver.save(Progress(1, [MemberProgress(0.1, False)]), {"weights": weights})
-        assert saver.is_too_soon()
+        assert saver.is_too_soon(instant)
         go_on.set()
         saver.wait()
-        assert not saver.is_too_soon()
+        assert (saver.is_too_soon(instant), saver.is_too_soon(5)) == (False, True)

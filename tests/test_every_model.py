@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 
 import jax
 import numpy as np
@@ -127,6 +128,37 @@ def test_junk_in_the_padding_changes_no_gradient(trained):
     assert_trees_close(dirty.optimizer, clean.optimizer, 1e-7)  # Adam's moments, which show the gradients
 
 
+def _gradients(trained, precision, batch):
+    block = dataclasses.replace(trained.block, members=[{**trained.block.settings, "model.precision": precision}])
+    own = member((trained.start, block.controls(block.first_progress())))
+    return jax.jit(block.learner.gradients).trace(*own, batch, block.table), (*own, batch, block.table)
+
+
+def test_in_bfloat16_every_large_product_has_bfloat16_operands_and_sums_in_float32(trained):
+    traced, _ = _gradients(trained, "bfloat16", trained.block.first_batch.static())
+    text = "".join(traced.lower(lowering_platforms=(platform,)).as_text() for platform in ("cuda", "tpu"))
+    assert "optimization_barrier" not in text
+    products = re.findall(r"dot_general.*\(tensor<(\S+)x(\w+)>, tensor<(\S+)x(\w+)>\) -> tensor<(\S+)x(\w+)>", text)
+    assert {types[5] for types in products} == {"f32"}
+    assert sum(types[1] == types[3] == "bf16" for types in products) >= 6
+    # All that stays in float32 gives the 3 logits, or weighs KIM's 5 relations.
+    others = [types for types in products if not types[1] == types[3] == "bf16"]
+    assert [types for types in others if not {"3", "5"} & {*"x".join(types[::2]).split("x")}] == []
+    assert {leaf.dtype for leaf in jax.tree.leaves(traced.out_info)} == {np.dtype("float32")}
+
+
+@pytest.mark.slow
+def test_an_accelerator_s_path_gives_the_same_gradients_and_bfloat16_nearly_so(trained):
+    def flat(precision, batch):
+        traced, arguments = _gradients(trained, precision, batch)
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(traced.lower().compile()(*arguments)[2])])
+
+    batch = trained.block.first_batch
+    exact = flat("float32", batch)
+    np.testing.assert_allclose(flat("float32", batch.static()), exact, rtol=0, atol=1e-5)
+    assert 1e-4 < np.linalg.norm(flat("bfloat16", batch) - exact) / np.linalg.norm(exact) < 0.1
+
+
 def test_gradients_reach_every_weight_and_nothing_frozen_is_among_them(trained):
     block = trained.block
     table = jax.device_get(block.table)
@@ -159,6 +191,7 @@ def test_it_can_be_traced_with_a_biased_expert(trained, method):
 def test_it_trains_with_the_other_methods_as_a_grid_on_a_mesh(task, method, tmp_path):
     settings = {**task[0], "method.name": method, "method.alpha": 0.5, "train.max_steps": 2}
     settings |= {"train.optimizer": "sgd", "model.dropout": 0.1}
+    settings["model.precision"] = "float32" if method == "hypothesis_only" else "bfloat16"
     if (settings["model.name"], method) == ("bert", "method2"):
         with pytest.raises(rnli_jax.UserError, match="no meaning for bert"):
             rnli_jax.train(tiny_config(settings), tmp_path)

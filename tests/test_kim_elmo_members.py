@@ -35,7 +35,11 @@ def test_members_have_the_same_loss_under_vmap_as_in_turn(name, request, tmp_pat
         return block.learner.loss(own[0], 0, own[1], *shared)[0]
 
     def losses(in_turn):
-        each = jax.jit(lambda *arguments: update_members(loss, *arguments, layout=block.layout, in_turn=in_turn))
+        each = jax.jit(
+            lambda *arguments: update_members(
+                loss, *arguments, layout=block.layout, in_turn=in_turn, needed=controls.active
+            )
+        )
         return np.asarray(each(np.zeros(2, np.float32), (params, controls), shared))
 
     assert_trees_close(losses(in_turn=False), losses(in_turn=True))

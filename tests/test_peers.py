@@ -1,13 +1,18 @@
 """The benchmark's PyTorch versions make the same update as we do, so the race is over the same work."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 import torch
 
-from benchmarks import torch_bag, torch_models
+from benchmarks import torch_bag, torch_bert, torch_models
 from benchmarks.torch_infersent import Method1, Sentences
+from rnli_jax.data.inputs import WordTable
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.models.bert import stack_layers
+from rnli_jax.models.bert_layers import Architecture
 from tests.support import (
     BAG,
     PUBLISHED,
@@ -118,3 +123,26 @@ def test_a_tuned_model_makes_the_update_of_pytorch_s_packed_sequences(model, cla
 
     assert np.abs(member(ours.params)["model"]["embedding"]["words"] - data.table.vectors).max() > 1e-4
     assert_trees_close(member(ours.params), _tuned_tree(peer, peer.state_dict()), 1e-6)
+
+
+def test_the_bert_peer_gives_our_logits():
+    sizes = Architecture(20, hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=12)
+    table = WordTable(np.zeros((20, 0), np.float32), np.arange(20, dtype=np.int32))
+    data = dataclasses.replace(random_pairs(6), table=table, architecture=sizes)
+    block = tiny_block(
+        data, {"model.name": "bert", "method.name": "baseline", "model.classifier": (), "model.dropout": 0.0}
+    )
+    torch.manual_seed(0)
+    peer = torch_bert.Bert(sizes, block.settings).requires_grad_(False)
+
+    def ours(module):
+        name = "scale" if isinstance(module, torch.nn.LayerNorm) else "kernel"
+        return {name: module.weight.numpy().T, "bias": module.bias.numpy()}
+
+    first, last = ({name: ours(module) for name, module in layer.items()} for layer in peer.layers)
+    encoder = {name: getattr(peer, name).weight.numpy() for name in ("words", "positions", "segments")}
+    encoder |= {"embedding_norm": ours(peer.norm), "pooler": ours(peer.pooler)}
+    encoder |= {"layers": stack_layers([first]), "last_layer": last}
+    head = {"layer_0": {"kernel": peer.classifier.weight.numpy(), "bias": peer.classifier.bias.numpy()}}
+    params = state_with(block, {"model": {"encoder": encoder, "classifier": head}}).params
+    assert_trees_close(block.logits(params, data)[0], peer(*torch_bert.sides(data, np.arange(6), "cpu")).numpy())

@@ -99,7 +99,7 @@ def at_step(monkeypatch):
     return actions.__setitem__
 
 
-@pytest.mark.parametrize(("signalled", "saved"), [(5, 6), (10, 10), (30, 30)])
+@pytest.mark.parametrize(("signalled", "saved"), [(5, 8), (10, 10), (30, 30)])
 def test_ctrl_c_saves_and_exits(signalled, saved, finished_run, tmp_path, at_step):
     handler = signal.getsignal(signal.SIGINT)
     at_step(signalled, lambda: signal.raise_signal(signal.SIGINT))
@@ -109,6 +109,12 @@ def test_ctrl_c_saves_and_exits(signalled, saved, finished_run, tmp_path, at_ste
     assert rnli_jax.load(tmp_path / "stopped").predict(["a"], ["b"])[0]["label"] in THREE_WAY
     assert main(tiny_flags(tmp_path / "stopped", {"train.checkpoint_steps": 0, "train.log_steps": 3})) == 0
     _assert_same_run(tmp_path / "stopped", finished_run)
+
+
+def test_saves_are_throttled_by_time_but_the_first_and_the_last_are_made(finished_run, tmp_path):
+    rnli_jax.train(tiny_config({"train.checkpoint_minutes": 60}), tmp_path / "seldom")
+    assert saved_steps(tmp_path / "seldom") == [4, 30]
+    _assert_same_run(tmp_path / "seldom", finished_run)
 
 
 def test_a_second_start_on_a_folder_in_use_is_refused(tmp_path, at_step, capsys):

@@ -1,23 +1,25 @@
 """Sweeps whose members do not all train in one block, or in one job."""
 
+import dataclasses
 import json
 import re
 
 import jax
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rnli_jax
 from rnli_jax import UserError
+from rnli_jax.capacity import MB
 from rnli_jax.config import grid
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_settings
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import member_settings
+from rnli_jax.evaluation.scoring import Scorer
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.training import memory, planning
+from rnli_jax.training import cost, memory, planning
 from tests.support import (
     BAG,
     LARGE,
@@ -127,7 +129,7 @@ def test_a_block_too_big_for_the_memory_is_split_even_after_it_has_failed_whole(
             rnli_jax.train(tiny_config(BAG), tmp_path, sweep=SEEDS)
     assert _blocks(tmp_path) == [[0, 1, 2, 3]]
 
-    monkeypatch.setattr(memory.Footprint, "on_each_device", lambda self, members, layout: members * memory.MB)
+    monkeypatch.setattr(memory.Footprint, "on_each_device", lambda self, members, *_, **__: members * MB)
     rnli_jax.train(tiny_config({**BAG, "mesh.memory_mb": 3}), tmp_path, sweep=SEEDS)
     assert "need about 4 MB on each device, which has room for 3 MB, so they train in 2" in capsys.readouterr().err
     assert _blocks(tmp_path) == [[0, 1], [2, 3]]
@@ -136,25 +138,55 @@ def test_a_block_too_big_for_the_memory_is_split_even_after_it_has_failed_whole(
 
 @pytest.mark.optimized
 def test_the_predicted_memory_covers_what_the_compiler_allots():
-    block = tiny_block(random_pairs(64, longest=20), {**LARGE, "model.hidden": 64, "train.keep": "last"}, SEEDS)
+    block = tiny_block(random_pairs(64, longest=20), {**LARGE, "model.hidden": 64, "train.keep": "last"}, SEEDS, True)
     controls, state = block.controls(block.first_progress()), block.abstract_state()
     arguments = (state, block.program.zero_sums(controls), controls, block.batcher.widest_batch(), block.table)
     allotted = block.program.step.lower(*arguments).compile().memory_analysis()
     needed = allotted.argument_size_in_bytes + allotted.temp_size_in_bytes
-    assert needed < memory.Footprint.of(block).on_each_device(4, block.layout) < 3 * needed
+    by_shapes = dataclasses.replace(memory.Footprint.of(block), scoring=0)
+    compiled = dataclasses.replace(by_shapes, working=cost.working_bytes(cost.one_on_each_device(block)))
+    for footprint in (by_shapes, compiled):
+        assert needed < footprint.on_each_device(4, block.layout) < 3 * needed
 
 
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_every_product_is_lowered_to_bfloat16_and_the_weights_stay_in_float32(platform):
-    block = tiny_block(random_pairs(32), {"model.precision": "bfloat16"})
-    controls, state = block.controls(block.first_progress()), block.abstract_state()
-    step = block.program.step.trace(state, block.program.zero_sums(controls), controls, block.first_batch, block.table)
-    products = re.findall("stablehlo.dot_general.*", step.lower(lowering_platforms=(platform,)).as_text())
-    assert len(products) > 20
-    assert all(
-        "lhs_precision_type = bf16, rhs_precision_type = bf16, accumulation_type = f32" in each for each in products
-    )
-    assert {leaf.dtype for leaf in jax.tree.leaves(step.out_info[0].params)} == {np.dtype("float32")}
+def _arranged(changes, members, room, **options):
+    block = tiny_block(random_pairs(64), changes, grid({"seed": range(members)}))
+    found = memory.arrange(block, memory.Footprint.of(block), room, **options)
+    return [(len(each.members), each.in_turn) for each in found.blocks]
+
+
+def test_members_take_turns_only_if_one_keeps_the_device_busy():
+    assert _arranged(BAG, 4, 1000 * MB) == [(4, False)]
+    assert _arranged({"model.hidden": 64}, 4, 1000 * MB) == [(4, True)]
+
+
+def test_the_compiled_memory_decides_how_many_are_batched(monkeypatch):
+    monkeypatch.setattr(memory, "_NEGLIGIBLE", 0)
+    monkeypatch.setattr(memory, "fills_a_device", lambda *_: False)
+    large = {"compile_one": lambda block: 100 * MB}
+    assert _arranged(BAG, 6, 700 * MB, **large) == [(6, False)]
+    assert _arranged(BAG, 6, 350 * MB, **large) == [(3, False), (3, False)]
+    assert _arranged(BAG, 6, 150 * MB, **large) == [(6, True)]
+    assert _arranged(BAG, 6, 350 * MB, **large, splits=False) == [(6, True)]  # resumed on a smaller device
+    assert _arranged(BAG, 6, 350 * MB, compile_one=lambda block: None) == [(6, True)]
+    assert _arranged(BAG, 6, 350 * MB) == [(6, False)]
+
+
+def test_scoring_keeps_to_the_budget(tmp_path, monkeypatch):
+    """Thousands of tiny members hold more for scoring than for training."""
+    budget, peaks, real = 4, [], Scorer._score_sides_apart
+
+    def watched(*arguments):
+        before = sum(array.nbytes for array in jax.live_arrays())
+        for batch in real(*arguments):
+            peaks.append(sum(array.nbytes for array in jax.live_arrays()) - before)
+            yield batch
+
+    monkeypatch.setattr(Scorer, "_score_sides_apart", watched)
+    changes = {**BAG, "train.epochs": 1, "mesh.memory_mb": budget, "data.test": ()}
+    rnli_jax.train(tiny_config(changes), tmp_path, sweep=grid({"seed": range(40)}))
+    assert len(_blocks(tmp_path)) > 1
+    assert budget * MB / 4 < max(peaks) < budget * MB
 
 
 def test_members_that_differ_in_an_untraced_key_make_separate_blocks():

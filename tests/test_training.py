@@ -1,4 +1,3 @@
-import functools
 import json
 import logging
 
@@ -13,7 +12,6 @@ from rnli_jax.data import demo
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.main import main
 from rnli_jax.training.block import Block
-from rnli_jax.training.program import Program
 from tests.support import (
     assert_trees_close,
     member,
@@ -86,8 +84,7 @@ def test_as_dev_worsens_the_run_resumes_from_the_latest_and_scores_the_best(tmp_
 def test_members_train_as_if_alone_though_one_diverges_and_one_stops(
     in_turn, finished_run, tmp_path, scripted_dev, monkeypatch, capsys
 ):
-    monkeypatch.setattr("rnli_jax.members._LARGE_ON_CPU", 0 if in_turn else 10**9)
-    monkeypatch.setattr("rnli_jax.training.block.program_for", functools.cache(Program))
+    monkeypatch.setattr("rnli_jax.training.memory.fills_a_device", lambda *_: in_turn)
     sweep = [{"train.learning_rate": 1e38}, {"seed": 1}, {}]
     scripted_dev += [[33.0, 60.0, 60.0], [33.0, 50.0, 70.0], [33.0, 99.0, 80.0]]
     results = rnli_jax.train(tiny_config({"train.patience": 1}), tmp_path / "sweep", sweep=sweep)
@@ -101,6 +98,7 @@ def test_members_train_as_if_alone_though_one_diverges_and_one_stops(
     messages = capsys.readouterr().err
     assert "train.learning_rate=1e+38) diverged" in messages
     assert "stops early: dev did not improve" in messages
+    assert (", in turn" if in_turn else ", batched") in messages
 
 
 def test_a_run_whose_only_member_diverges_ends_at_once_and_says_so(tmp_path, capsys):
@@ -115,14 +113,14 @@ def test_untraced_keys_make_separate_blocks(tmp_path):
     assert [(row["member"], row["step"]) for row in metrics(tmp_path, "dev")] == [(0, 10), (1, 10), (1, 20)]
 
 
-def test_varied_lengths_and_a_short_last_batch_compile_the_step_twice(tmp_path, caplog):
+def test_varied_lengths_and_a_short_last_batch_compile_one_program(tmp_path, caplog):
     lengths = [1 + row % 4 for row in range(90)] + list(range(5, 16))
     pairs = [("a " * length, "b " * (1 + row % 3), THREE_WAY[row % 3]) for row, length in enumerate(lengths)]
     changes = {"data.train": write_pairs(tmp_path / "pairs.jsonl", pairs), "train.batch_size": 4}
     changes |= {"data.dev": changes["data.train"], "data.test": (), "train.checkpoint_steps": 0}
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         rnli_jax.train(tiny_config(changes), tmp_path / "run")
-    assert 2 <= sum(message.startswith("Compiling jit(_block_step)") for message in caplog.messages) <= 3
+    assert sum(message.startswith("Compiling jit(_block_step") for message in caplog.messages) == 1
 
 
 def test_two_way_training_data_gives_a_two_way_model(tmp_path):

@@ -22,7 +22,8 @@ def test_a_first_step_equals_the_dense_one_and_other_rows_then_stand_still(mesh)
     start = jax.device_get(block.program.initial_state(controls, first, block.table))
 
     after, _ = run_step(block, start, first)
-    dense, _ = jax.jit(block.learner.step)(member(start, 1), member(controls, 1), first, data.table)
+    own = member(start, 1), member(controls, 1), first
+    dense, _ = jax.jit(block.learner.update)(*own, *jax.jit(block.learner.gradients)(*own, data.table))
     assert_trees_close(member(after, 1), dense)
 
     later, _ = run_step(block, after, second)

@@ -27,6 +27,7 @@ STUDIES = (
     "compare",
 )
 # As `data.dev` or in `data.test`: the training corpus's own split, or else a part held out of it.
+# As `model.precision`: see `rnli_jax.precision`.
 AUTO = "auto"
 
 _LARGEST_INTEGER = 2**31 - 1
@@ -100,7 +101,7 @@ KEYS: dict[str, Key] = {
     "model.pretrained": Key("random", _not_empty),
     "model.knowledge": Key(("composition",), _one_of(("attention", "composition", "pooling")), item=str),
     "model.knowledge_bonus": Key(1.0, _AMOUNT),
-    "model.precision": Key("auto", _named_in("rnli_jax.models.base", "PRECISIONS")),
+    "model.precision": Key(AUTO, _one_of((AUTO, "float32", "default", "bfloat16"))),
     "method.name": Key("baseline", _named_in("rnli_jax.methods", "METHODS")),
     "method.alpha": Key(0.0, _AMOUNT),
     "method.beta": Key(0.0, _AMOUNT),
@@ -125,6 +126,7 @@ KEYS: dict[str, Key] = {
     "train.keep": Key("best", _one_of(("best", "last"))),
     "train.init_from": Key(""),
     "train.checkpoint_steps": Key(1000, _COUNT),
+    "train.checkpoint_minutes": Key(5.0, _AMOUNT),
     "train.log_steps": Key(100, _POSITIVE_COUNT),
     "mesh.grid": Key(0, _COUNT),
     "mesh.data": Key(0, _COUNT),
@@ -139,6 +141,7 @@ TRACED = ("seed", "method.alpha", "method.beta", "method.entropy", "train.learni
 FREE = (
     "preset",
     "train.checkpoint_steps",
+    "train.checkpoint_minutes",
     "train.log_steps",
     *(key for key in KEYS if key.startswith(("mesh.", "report."))),
 )

@@ -1,6 +1,6 @@
 """Token ids -> batches of a few fixed shapes, in an order that depends only on the seed and the epoch."""
 
-import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -10,21 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.data.shapes import Ladder, Shape, fitted_widths, round_up
 
 # NumPy arrays on the host, JAX arrays once a batch is on a device.
 Array = Any
 
-# The narrowest shape holds this share of the sentences, and each further one is twice as wide.
-_NARROWEST_QUANTILE = 0.8
 # A random premise is drawn from at least this many, even if fewer are of the batch's length.
 _FEWEST_RANDOM_PREMISES = 1024
+_SAMPLED_BATCHES = 2048  # to fit an accelerator's shapes to
 
 
 class Tokens(NamedTuple):
     """A batch of sentences, as positions in a table of the batch's distinct words.
 
-    The arrays have fixed shapes. `word_count` and `longest` say how much of them is in use, so that a
-    model can skip the rest without being compiled again.
+    The arrays have fixed shapes. On a CPU, `word_count` and `longest` say how much of them is in use, so that a
+    model can skip the rest without being compiled again. For an accelerator both are None: see `static`.
     """
 
     words: Array  # (capacity,) rows of the data set's vector table
@@ -32,6 +32,14 @@ class Tokens(NamedTuple):
     positions: Array  # (batch, width) indices into `words`
     lengths: Array  # (batch,)
     longest: Array  # () no less than any length
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.positions.shape[-1], self.words.shape[-1])
+
+    def static(self) -> "Tokens":
+        """For a model to work on the whole shape. A GPU waits for the host in any loop of unknown length."""
+        return self._replace(word_count=None, longest=None)
 
 
 class Batch(NamedTuple):
@@ -43,14 +51,17 @@ class Batch(NamedTuple):
     real: Array  # (batch,) false for the rows that only fill the batch
     random_premise: Tokens | None = None
 
+    @property
+    def shapes(self) -> tuple[Shape, Shape]:
+        """What a compiled step is specific to."""
+        return self.premise.shape, self.hypothesis.shape
 
-class Shape(NamedTuple):
-    width: int
-    capacity: int
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    def static(self) -> "Batch":
+        return self._replace(
+            premise=self.premise.static(),
+            hypothesis=self.hypothesis.static(),
+            random_premise=self.random_premise and self.random_premise.static(),
+        )
 
 
 def compact(sentences: Ragged, rows: NDArray[np.integer]) -> Tokens:
@@ -81,32 +92,6 @@ def pad(tokens: Tokens, rows: int, shape: Shape) -> Tokens:
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Ladder:
-    """Ever larger shapes for one side of the pairs. The top one holds any batch."""
-
-    narrowest: int
-    longest: int
-    sentences: int
-    vocabulary: int
-
-    @classmethod
-    def of(cls, side: Ragged, sentences: int) -> "_Ladder":
-        typical = math.ceil(np.quantile(side.lengths, _NARROWEST_QUANTILE))
-        vocabulary = np.count_nonzero(np.bincount(side.values)) + 1  # padding may add one id
-        return cls(max(typical, 1), int(side.lengths.max(initial=1)), sentences, int(vocabulary))
-
-    def _width(self, rung: int) -> int:
-        reach = self.narrowest << rung
-        # A shape just short of the longest sentence would not repay its compilation.
-        return self.longest if 1.6 * reach >= self.longest else reach
-
-    def __getitem__(self, rung: int) -> Shape:
-        # Words repeat, and the more so in a wider batch, so seldom do half of its places hold distinct ones.
-        capacity = round_up(int(1.5**rung * self._width(0) * self.sentences / 2) + 1, 64)
-        return Shape(self._width(rung), min(capacity, self.vocabulary))
-
-
 class Batcher:
     """Cuts a training set into batches. Any step's batch can be made again, which is all a resume needs.
 
@@ -115,6 +100,8 @@ class Batcher:
         by_length: Whether a batch holds pairs of like length, rather than a uniform sample.
         random_premises: Whether each pair comes with a premise drawn from the whole set.
         row_multiple: Batches are filled with masked rows to a multiple of this, to divide among devices.
+        static: Whether batches are for an accelerator, and so `Tokens.static` and of more shapes. The pairs in each
+            are the same.
     """
 
     def __init__(
@@ -128,13 +115,17 @@ class Batcher:
         by_length: bool = True,
         random_premises: bool = False,
         row_multiple: int = 1,
+        static: bool = False,
     ) -> None:
         self._premises, self._hypotheses, self._labels = premises, hypotheses, labels.astype(np.int32)
         self._batch_size = min(batch_size, len(labels))
         self._rows = round_up(self._batch_size, row_multiple)
         self._seed, self._by_length, self._random_premises = seed, by_length, random_premises
-        self._premise_shapes = _Ladder.of(premises, self._batch_size * (2 if random_premises else 1))
-        self._hypothesis_shapes = _Ladder.of(hypotheses, self._batch_size)
+        self._static = static
+        self._ladders = (
+            Ladder.of(premises, self._batch_size * (2 if random_premises else 1)),
+            Ladder.of(hypotheses, self._batch_size),
+        )
         self._by_premise_length = np.argsort(premises.lengths, kind="stable")
         self._sorted_premise_lengths = premises.lengths[self._by_premise_length]
         self.steps_per_epoch = math.ceil(len(labels) / self._batch_size)
@@ -162,27 +153,41 @@ class Batcher:
 
     def batch(self, rows: NDArray[np.intp], step: int) -> Batch:
         count = len(rows)
-        drawn = self._draw_premises(rows, step) if self._random_premises else rows[:0]
-        premises = compact(self._premises, np.concatenate([rows, drawn]))
-        hypotheses = compact(self._hypotheses, rows)
-        # Both sides climb together: the shapes are as many as the rungs, not their square.
-        rung = next(
-            rung
-            for rung in itertools.count()
-            if fits(premises, self._premise_shapes[rung]) and fits(hypotheses, self._hypothesis_shapes[rung])
+        premises, hypotheses = compact(self._premises, self._premise_rows(rows, step)), compact(self._hypotheses, rows)
+        premise_shape, hypothesis_shape = next(
+            shapes for shapes in self._shapes() if all(map(fits, (premises, hypotheses), shapes))
         )
 
         def premise_part(part: slice) -> Tokens:
             tokens = premises._replace(positions=premises.positions[part], lengths=premises.lengths[part])
-            return pad(tokens, self._rows, self._premise_shapes[rung])
+            return pad(tokens, self._rows, premise_shape)
 
-        return Batch(
+        batch = Batch(
             premise=premise_part(slice(count)),
-            hypothesis=pad(hypotheses, self._rows, self._hypothesis_shapes[rung]),
+            hypothesis=pad(hypotheses, self._rows, hypothesis_shape),
             labels=_pad_to(self._labels[rows], self._rows),
             real=np.arange(self._rows) < count,
             random_premise=premise_part(slice(count, None)) if self._random_premises else None,
         )
+        return batch.static() if self._static else batch
+
+    def _shapes(self) -> Iterator[tuple[Shape, ...]]:
+        """Of both sides, from the smallest on. Some one of them holds any batch."""
+        if self._static:
+            return (tuple(map(Ladder.holding_any, self._ladders, widths)) for widths in self._static_widths)
+        # Both sides climb together: the shapes are as many as the rungs, not their square.
+        return (tuple(ladder[rung] for ladder in self._ladders) for rung in itertools.count())
+
+    @functools.cached_property
+    def _static_widths(self) -> list[list[int]]:
+        needs = [
+            (self._premises.lengths[self._premise_rows(rows, step)].max(), self._hypotheses.lengths[rows].max())
+            for step, rows in enumerate(self.epoch_rows(0)[:_SAMPLED_BATCHES])
+        ]
+        return fitted_widths(np.maximum(needs, 1), [ladder.longest for ladder in self._ladders])
+
+    def _premise_rows(self, rows: NDArray[np.intp], step: int) -> NDArray[np.intp]:
+        return np.concatenate([rows, self._draw_premises(rows, step)]) if self._random_premises else rows
 
     def widest_batch(self) -> Batch:
         """A batch of the longest sentences, whose shape is the largest that training is likely to meet."""

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data import batching
-from rnli_jax.data.batching import Shape, Tokens
+from rnli_jax.data.batching import Tokens
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.data.shapes import Shape, round_up
 
 NARROWEST = 8
 _PLACES_A_WORD = 4
@@ -27,16 +28,16 @@ def distinct(sentences: Ragged) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 def sentence_batches(
-    sentences: Ragged, rows: NDArray[np.intp], places: int, multiple: int
+    sentences: Ragged, rows: NDArray[np.intp], places: int, multiple: int, words: int
 ) -> Iterator[tuple[slice, Tokens]]:
-    """Slices of `rows`, which must come longest first, each with its tokens."""
+    """Slices of `rows`, which must come longest first, each with its tokens. Their table has `words` rows."""
     start = 0
     while start < len(rows):
         width = NARROWEST
         while width < sentences.lengths[rows[start]]:
             width *= 2
-        size = batching.round_up(max(places // width, 1), multiple)
-        shape = Shape(width, capacity=width * max(size // _PLACES_A_WORD, 1))
+        size = round_up(max(places // width, 1), multiple)
+        shape = Shape(width, capacity=min(width * max(size // _PLACES_A_WORD, 1), words))
         # The capacity counts on words repeating. Where they do not, the batch takes fewer rows.
         count = min(size, len(rows) - start)
         while not batching.fits(tokens := batching.compact(sentences, rows[start : start + count]), shape):
@@ -56,7 +57,7 @@ def pair_batches(
     order = np.lexsort((hypotheses.lengths, premises.lengths))
     for rung in np.unique(rungs).tolist():
         widths = [width << rung for width in _PAIR_WIDTHS]
-        size, of_rung = batching.round_up(max(places // sum(widths), 1), multiple), order[rungs[order] == rung]
+        size, of_rung = round_up(max(places // sum(widths), 1), multiple), order[rungs[order] == rung]
         for rows in np.split(of_rung, range(size, len(of_rung), size)):
             premise, hypothesis = (
                 batching.pad(batching.compact(side, rows), size, Shape(width, capacity=size * width))

@@ -5,6 +5,7 @@ own length, so almost no work goes to padding or to repeats. Other models read w
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,12 +15,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from rnli_jax import console
-from rnli_jax.data import batching
+from rnli_jax import capacity, console
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.inputs import Encoded, WordTable
+from rnli_jax.data.shapes import round_up
 from rnli_jax.evaluation.batches import NARROWEST, distinct, pair_batches, sentence_batches
-from rnli_jax.members import count_weights, take_turns, update_members
+from rnli_jax.members import update_members
 from rnli_jax.mesh import Layout, fetch, put
 from rnli_jax.methods.base import Method
 from rnli_jax.models.base import Encoding, frozen_variables
@@ -34,6 +35,20 @@ _HELD_BATCHES = 8
 _Batches = Iterator[tuple[NDArray[np.intp], Array]]
 
 
+def _apply(method: Method, name: str, params: Any, table: WordTable, *arguments: Any) -> Any:
+    with method.model.precision():
+        return method.apply({"params": params, **frozen_variables(table)}, *arguments, method=name)
+
+
+def held_bytes(method: Method, params: Any, table: WordTable) -> int:
+    """The encoded premises that scoring holds on a device for each member, given the shapes of one's weights."""
+    if not method.model.pooled:
+        return 0
+    one = Tokens(np.zeros(1, np.int32), None, np.zeros((1, 1), np.int32), np.ones(1, np.int32), None)
+    encoding = jax.eval_shape(functools.partial(_apply, method, "encode_premise"), params, table, one)
+    return capacity.size_of(encoding) * (_HELD_BATCHES + 1) * _PLACES // NARROWEST
+
+
 class Scorer:
     def __init__(self, method: Method, layout: Layout) -> None:
         self._method, self._layout = method, layout
@@ -44,12 +59,11 @@ class Scorer:
         self._predict_whole = jax.jit(self._predict_whole_pairs, out_shardings=layout.along("grid", "data"))
 
     def _apply(self, method: str, params: Any, table: WordTable, *arguments: Any) -> Any:
-        with self._method.model.precision():
-            return self._method.apply({"params": params, **frozen_variables(table)}, *arguments, method=method)
+        return _apply(self._method, method, params, table, *arguments)
 
-    def _each_member(self, params: Any, needed: Array) -> Callable[..., Any]:
-        in_turn = take_turns(self._layout, count_weights(params))
-        return functools.partial(update_members, layout=self._layout, in_turn=in_turn, needed=needed)
+    def _each_member(self, needed: Array) -> Callable[..., Any]:
+        # In turn: a batch here is large enough for any model, and the working memory is then that of one member.
+        return functools.partial(update_members, layout=self._layout, in_turn=True, needed=needed)
 
     def _room_for_premises(self, rows: int, params: Any, premises: Tokens, table: WordTable) -> Encoding:
         shapes = jax.eval_shape(jax.vmap(lambda own: self._apply("encode_premise", own, table, premises)), params)
@@ -61,14 +75,14 @@ class Scorer:
             new = self._apply("encode_premise", params, table, premises)
             return jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0), held, new)
 
-        return self._each_member(params, needed)(encode, held, params, shared)
+        return self._each_member(needed)(encode, held, params, shared)
 
     def _predict_pairs(self, held: Encoding, params: Any, needed: Array, *shared: Any) -> Array:
         def predict(_: Array, own: tuple[Encoding, Any], shared: tuple[Array, Tokens, WordTable]) -> Array:
             (held, params), (places, hypotheses, table) = own, shared
             return self._apply("predict", params, table, jax.tree.map(lambda leaf: leaf[places], held), hypotheses)
 
-        return self._each_member(params, needed)(predict, self._no_logits(needed, shared[1]), (held, params), shared)
+        return self._each_member(needed)(predict, self._no_logits(needed, shared[1]), (held, params), shared)
 
     def _predict_whole_pairs(self, params: Any, needed: Array, *shared: Any) -> Array:
         def predict(_: Array, params: Any, shared: tuple[Tokens, Tokens, WordTable]) -> Array:
@@ -76,7 +90,7 @@ class Scorer:
             encoded = self._apply("encode_premise", params, table, premises)
             return self._apply("predict", params, table, encoded, hypotheses)
 
-        return self._each_member(params, needed)(predict, self._no_logits(needed, shared[0]), params, shared)
+        return self._each_member(needed)(predict, self._no_logits(needed, shared[0]), params, shared)
 
     def _no_logits(self, needed: Array, tokens: Tokens) -> Array:
         return jnp.zeros((len(needed), len(tokens.lengths), self._method.model.classes))
@@ -91,26 +105,24 @@ class Scorer:
         places = _FEW_PLACES if len(data) * NARROWEST <= _FEW_PLACES else _PLACES * layout.data
         pooled = self._method.model.pooled or not self._method.reads_premise
         score = self._score_sides_apart if pooled else self._score_whole_pairs
-        rows, outputs = [], []
+        logits = np.empty((len(wanted), len(data), self._method.model.classes), np.float32)
         with console.progress(f"scoring {data.name}", len(data), "pair") as bar:
             needed, table = layout.put_members(np.array(wanted)), put(data.table, layout.along())
-            for batch_rows, output in score(params, needed, data, table, places):
-                rows.append(batch_rows)
-                outputs.append(output)
-                jax.block_until_ready(outputs[-2:-1])  # one batch ahead, so that the bar is true
-                bar.update(len(batch_rows))
-        parts = [output[: len(wanted), : len(each)] for output, each in zip(fetch(outputs), rows, strict=True)]
-        return np.concatenate(parts, axis=1)[:, np.argsort(np.concatenate(rows))]
+            batches = itertools.chain(score(params, needed, data, table, places), [None])
+            # A batch is fetched once the next is under way.
+            for (rows, output), _ in itertools.pairwise(batches):  # type: ignore[misc]
+                logits[:, rows] = fetch(output)[: len(wanted), : len(rows)]
+                bar.update(len(rows))
+        return logits
 
     def _score_whole_pairs(self, params: Any, needed: Array, data: Encoded, table: WordTable, places: int) -> _Batches:
         for rows, *sides in pair_batches(data.premises, data.hypotheses, places, self._layout.data):
-            sides = [put(side, self._layout.of_tokens()) for side in sides]
-            yield rows, self._predict_whole(params, needed, *sides, table)
+            yield rows, self._predict_whole(params, needed, *map(self._layout.put_tokens, sides), table)
 
     def _score_sides_apart(self, params: Any, needed: Array, data: Encoded, table: WordTable, places: int) -> _Batches:
         layout = self._layout
-        batches = functools.partial(sentence_batches, places=places, multiple=layout.data)
-        most_rows = batching.round_up(places // NARROWEST, layout.data)
+        batches = functools.partial(sentence_batches, places=places, multiple=layout.data, words=len(table.ids))
+        most_rows = round_up(places // NARROWEST, layout.data)
         held_rows = most_rows * (1 if places == _FEW_PLACES else _HELD_BATCHES)
 
         premise_rows, premise_places = distinct(data.premises)
@@ -119,13 +131,13 @@ class Scorer:
         for number, pairs in enumerate(np.split(order, np.cumsum(np.bincount(rounds))[:-1])):
             premises = premise_rows[number * held_rows :][: held_rows if self._method.reads_premise else 0]
             for part, tokens in batches(data.premises, premises):
-                tokens = put(tokens, layout.of_tokens())
+                tokens = layout.put_tokens(tokens)
                 if held is None:  # with room for the padding of the last batch
                     held = self._allot(held_rows + most_rows, params, tokens, table)
                 held = self._encode(held, params, needed, np.int32(part.start), tokens, table)
             for part, tokens in batches(data.hypotheses, pairs):
                 held_places = np.resize(premise_places[pairs[part]], len(tokens.lengths))
-                shared = put((held_places, tokens), (layout.along("data"), layout.of_tokens()))
+                shared = put(held_places, layout.along("data")), layout.put_tokens(tokens)
                 yield pairs[part], self._predict(held, params, needed, *shared, table)
 
 

@@ -3,20 +3,20 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from rnli_jax import console
+from rnli_jax import capacity, console, processes
 from rnli_jax.config.presets import frozen
 from rnli_jax.data import tokenizer
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Encoded
 from rnli_jax.errors import UserError
 from rnli_jax.evaluation.scored import Scored
-from rnli_jax.evaluation.scoring import Scorer, scorer_for
+from rnli_jax.evaluation.scoring import Scorer, held_bytes, scorer_for
 from rnli_jax.lexicons import lexicon_class, open_source
 from rnli_jax.lexicons.base import Lexicon, Source
 from rnli_jax.mesh import Layout
@@ -26,6 +26,8 @@ from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.progress import Progress
 from rnli_jax.runs.record import Provenance
+
+_T = TypeVar("_T")
 
 # As `vectors`: go on without the vector file.
 NO_VECTORS = "none"
@@ -85,14 +87,16 @@ class StoredRun:
         provenance = self.record.provenance(member)
         return self._load_lexicon(provenance.lexicon, self.folder.vocabulary(provenance))
 
+    def _read_latest(self, member: int, read: Callable[[checkpoints.Checkpoint], _T]) -> _T:
+        block = self.block_of(member)
+        if (found := checkpoints.read_latest(block.checkpoints, read)) is None:
+            raise UserError(f"The checkpoints in {block.checkpoints} are gone.")
+        return found
+
     def read_weights(self, members: Sequence[int]) -> tuple[Progress, Any]:
         """The weights that some members of one block stand for, stacked, as NumPy arrays."""
-        block = self.block_of(members[0])
-        rows = [block.members.index(member) for member in members]
-        loaded = checkpoints.read_latest(block.checkpoints, functools.partial(_kept_weights, rows))
-        if loaded is None:
-            raise UserError(f"The checkpoints in {block.checkpoints} are gone.")
-        return loaded
+        places = {member: row for row, member in enumerate(self.block_of(members[0]).members)}
+        return self._read_latest(members[0], functools.partial(_kept_weights, [places[each] for each in members]))
 
     def load(self, members: Sequence[int]) -> Members:
         progress, weights = self.read_weights(members)
@@ -147,24 +151,47 @@ class StoredRun:
     def score(self, members: Sequence[int], datasets: Sequence[Dataset]) -> tuple[Progress, list[Scored]]:
         """The outputs of some members of one block on each set."""
         sets = [self.encode(dataset, members[0]) for dataset in datasets]
-        loaded, wanted = self.load(members), [True] * len(members)
-        return loaded.progress, [
-            Scored(dataset, (), data.coverage, loaded.scorer.logits(loaded.weights, data, wanted))
-            for dataset, data in zip(datasets, sets, strict=True)
+        shapes = self._read_latest(members[0], _weight_shapes)
+        most = processes.on_leader(lambda: self._most_at_once(members[0], shapes, sets))
+        groups, outputs = zip(
+            *(self._logits(members[start : start + most], sets) for start in range(0, len(members), most)), strict=True
+        )
+        # A run that is still training may have saved again between two groups.
+        progress = Progress(min(each.step for each in groups), [member for each in groups for member in each.members])
+        logits = map(np.concatenate, zip(*outputs, strict=True))
+        return progress, [
+            Scored(dataset, (), data.coverage, each) for dataset, data, each in zip(datasets, sets, logits, strict=True)
         ]
+
+    def _logits(self, members: Sequence[int], sets: Sequence[Encoded]) -> tuple[Progress, list[Any]]:
+        loaded = self.load(members)
+        return loaded.progress, [loaded.scorer.logits(loaded.weights, data, [True] * len(members)) for data in sets]
+
+    def _most_at_once(self, member: int, shapes: Any, sets: Sequence[Encoded]) -> int:
+        """A block may have trained on more devices, or larger ones, than there are here."""
+        weights, tables = capacity.size_of(shapes), max(capacity.size_of(data.table) for data in sets)
+        room = capacity.room(0, capacity.device_memory(), jax.default_backend())
+        room = min(room, self.record.members[member]["mesh.memory_mb"] * capacity.MB or room)
+        # Twice the weights, since they pass through the host and a turn copies some.
+        each = 2 * weights + held_bytes(self.method(member), shapes, sets[0].table)
+        return max(min((room - tables) // each * jax.device_count(), capacity.free_on_host() // (2 * weights)), 1)
 
 
 def _progress(checkpoint: checkpoints.Checkpoint) -> Progress:
     return checkpoint.progress
 
 
+def _weight_shapes(checkpoint: checkpoints.Checkpoint) -> Any:
+    """Of one member."""
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), checkpoint.shapes["weights"])
+
+
 def _kept_weights(rows: Sequence[int], checkpoint: checkpoints.Checkpoint) -> tuple[Progress, Any]:
     members = [checkpoint.progress.members[row] for row in rows]
-    parts = ["best" if member.uses_best else "weights" for member in members]
-    trees = {part: checkpoint.read(part) for part in set(parts)}
-
-    def gather(*leaves: np.ndarray) -> np.ndarray:
-        by_part = dict(zip(trees, leaves, strict=True))
-        return np.stack([by_part[part][row] for part, row in zip(parts, rows, strict=True)])
-
-    return Progress(checkpoint.progress.step, members), jax.tree.map(gather, *trees.values())
+    parts = np.array(["best" if member.uses_best else "weights" for member in members])
+    weights = jax.tree.map(lambda leaf: np.empty((len(rows), *leaf.shape), leaf.dtype), _weight_shapes(checkpoint))
+    for part in set(parts.tolist()):
+        arrays = checkpoint.arrays(part, np.array(rows)[parts == part].tolist())
+        for array, leaf in zip(arrays, jax.tree.leaves(weights), strict=True):
+            leaf[parts == part] = array
+    return Progress(checkpoint.progress.step, members), weights

@@ -37,7 +37,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--workdir", metavar="DIR", help="the run folder, which every node must reach (default: runs/CONFIG-PRESET)")
     slurm_options.add_flags(parser)
-    add("--setup", action="append", default=[], metavar="LINE", help="shell to run first, such as 'module load cuda'")
+    add("--setup", action="append", default=[], metavar="LINE", help="shell to run first, such as 'source env.sh'")
     add("--dry-run", action="store_true", help="print what would be written and run, and do neither")
     overrides, rest = cli.split_overrides(words)
     return parser.parse_args(rest, argparse.Namespace(overrides=overrides))

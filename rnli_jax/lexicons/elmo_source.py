@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax import console, storage
-from rnli_jax.data.batching import round_up
+from rnli_jax.data.shapes import round_up
 from rnli_jax.lexicons.elmo_files import (
     CHARACTERS,
     NAMED_MODELS,

@@ -26,8 +26,8 @@ class WithBiasedExpert(Method):
         return [self.bias_head(vector)]
 
     def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
-        hypothesis = self.model.encode_hypothesis(batch.hypothesis)
-        features = self.model.pair_features(self.model.encode_premise(batch.premise), hypothesis)
+        premise, hypothesis = self.model.encode_pair(batch.premise, batch.hypothesis)
+        features = self.model.pair_features(premise, hypothesis)
         (guesses,) = self.guesses(jax.lax.stop_gradient(self.model.hypothesis_vector(hypothesis)))
         loss, logits = self.main_loss(features, jax.lax.stop_gradient(jax.nn.log_softmax(guesses)), batch, strength)
         bias_loss = cross_entropy(guesses, batch)

@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from rnli_jax.data.batching import Tokens
+from rnli_jax.data.batching import Batch, Tokens
 from rnli_jax.methods.baseline import Baseline
 
 
@@ -14,6 +14,9 @@ class HypothesisOnly(Baseline):
 
     def guesses(self, vector: Array) -> list[Array]:
         return [self.classifier(vector)]
+
+    def logits(self, batch: Batch) -> Array:
+        return self.predict(None, batch.hypothesis)
 
     def encode_premise(self, premise: Tokens) -> None:
         return None

@@ -24,8 +24,8 @@ class Method1(Method):
         return [adversary(vector) for adversary in (self.adversary, *self.other_adversary)]
 
     def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
-        hypothesis = self.model.encode_hypothesis(batch.hypothesis)  # once, for all the heads
-        logits = self.model.compare(self.model.encode_premise(batch.premise), hypothesis)
+        premise, hypothesis = self.model.encode_pair(batch.premise, batch.hypothesis)  # once, for all the heads
+        logits = self.model.compare(premise, hypothesis)
         vector = reverse_gradient(self.model.hypothesis_vector(hypothesis), strength.alpha / self.config.adversaries)
         guesses = self.guesses(vector)
         losses = jnp.stack([cross_entropy(each, batch) for each in guesses])

@@ -41,8 +41,9 @@ class Method2(Method):
         # Swapping token ids, not encodings, takes one pass of the premise encoder.
         positions = _choose_rows(swapped, drawn.positions, own.positions)
         lengths = _choose_rows(swapped, drawn.lengths, own.lengths)
-        premise = self.model.encode_premise(own._replace(positions=positions, lengths=lengths))
-        hypothesis = self.model.encode_hypothesis(batch.hypothesis)
+        premise, hypothesis = self.model.encode_pair(
+            own._replace(positions=positions, lengths=lengths), batch.hypothesis
+        )
         logits = self.model.compare(
             _in_rows(swapped, jax.lax.stop_gradient, premise),
             _in_rows(swapped, lambda leaf: reverse_gradient(leaf, strength.beta), hypothesis),

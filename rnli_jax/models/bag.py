@@ -31,10 +31,13 @@ class Bag(PairModel):
         return 100_000  # for 300-wide vectors and a small classifier; it has no `hidden`
 
     def encode_premise(self, premise: Tokens) -> Array:
-        return small_product(word_counts(premise), self.premise_encoder(self.word_table(), premise.words).T)
+        return self._sum(self.premise_encoder, premise)
 
     def encode_hypothesis(self, hypothesis: Tokens) -> Array:
-        return small_product(word_counts(hypothesis), self.hypothesis_encoder(self.word_table(), hypothesis.words).T)
+        return self._sum(self.hypothesis_encoder, hypothesis)
+
+    def _sum(self, encoder: TrainedWords, tokens: Tokens) -> Array:
+        return small_product(word_counts(tokens).astype(self.dtype), encoder(self.word_table(), tokens.words).T)
 
     def pair_features(self, premise: Array, hypothesis: Array) -> Array:
         return jnp.concatenate([premise, hypothesis], axis=-1)

@@ -1,10 +1,12 @@
 """What every model offers to the methods."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 from ml_collections import FrozenConfigDict
 
@@ -14,8 +16,6 @@ from rnli_jax.models.layers import Classifier
 
 # Whatever a model keeps of a batch of sentences: any pytree whose leaves are scalars or lead with the batch axis.
 Encoding = Any
-
-PRECISIONS = {"auto": "default", "float32": "float32", "bfloat16": "BF16_BF16_F32"}
 
 
 def frozen_variables(table: WordTable) -> dict[str, Any]:
@@ -60,8 +60,12 @@ class PairModel(nn.Module):
     def encode_hypothesis(self, hypothesis: Tokens) -> Encoding:
         raise NotImplementedError
 
+    def encode_pair(self, premise: Tokens, hypothesis: Tokens) -> Sequence[Encoding]:
+        """Both encodings. A model may override it to encode the two side by side."""
+        return self.encode_premise(premise), self.encode_hypothesis(hypothesis)
+
     def pair_features(self, premise: Encoding, hypothesis: Encoding) -> Array:
-        """One vector for each pair, for the `classifier` that every model makes in its `setup`."""
+        """One float32 vector for each pair, for the `classifier` that every model makes in its `setup`."""
         raise NotImplementedError
 
     def compare(self, premise: Encoding, hypothesis: Encoding) -> Array:
@@ -69,7 +73,7 @@ class PairModel(nn.Module):
         return self.classifier(self.pair_features(premise, hypothesis))
 
     def hypothesis_vector(self, hypothesis: Encoding) -> Array:
-        """One vector for each hypothesis, for the heads that do not see the premise."""
+        """One float32 vector for each hypothesis, for the heads that do not see the premise."""
         return hypothesis
 
     @nn.nowrap
@@ -83,13 +87,39 @@ class PairModel(nn.Module):
     def word_vectors(self, tokens: Tokens) -> Array:
         return self.word_table().vectors[tokens.words]
 
+    @property
+    def dtype(self) -> jnp.dtype:
+        """Of activations, and of the operands of products. Weights, sums, cell states and norms are float32."""
+        return jnp.dtype(jnp.bfloat16 if self.config.precision == "bfloat16" else jnp.float32)
+
     @nn.nowrap
     def precision(self) -> AbstractContextManager[Any]:
-        """The context in which to trace the model, gradients included. Weights and sums stay in float32."""
-        return jax.default_matmul_precision(PRECISIONS[self.config.precision])
+        """The context in which to trace the model, gradients included. It says how to multiply float32 operands."""
+        return jax.default_matmul_precision("float32" if self.config.precision == "float32" else "default")
 
     @nn.nowrap
     def new_classifier(self, *, starts_uniform: bool = False) -> Classifier:
         """A classifier of the configured shape, for the model itself or for a method's own head."""
         shape = (self.config.classifier, self.classes, self.config.activation)
-        return Classifier(*shape, self.config.dropout, self.drops_before_output, starts_uniform, parent=None)
+        return Classifier(
+            *shape, self.config.dropout, self.drops_before_output, starts_uniform, self.dtype, parent=None
+        )
+
+
+class SharedEncoder(PairModel):
+    """A model that encodes both sentences with the same weights."""
+
+    hypothesis_module = "encoder"
+
+    def encode(self, sides: Sequence[Tokens]) -> list[Encoding]:
+        """One or both sides of a batch."""
+        raise NotImplementedError
+
+    def encode_premise(self, premise: Tokens) -> Encoding:
+        return self.encode([premise])[0]
+
+    def encode_hypothesis(self, hypothesis: Tokens) -> Encoding:
+        return self.encode([hypothesis])[0]
+
+    def encode_pair(self, premise: Tokens, hypothesis: Tokens) -> Sequence[Encoding]:
+        return self.encode([premise, hypothesis])

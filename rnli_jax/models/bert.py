@@ -16,10 +16,11 @@ from rnli_jax.models.bert_layers import (
     KEEP_PRODUCTS,
     Architecture,
     Weights,
-    drop,
     encoder_layer,
     layer_norm,
 )
+from rnli_jax.models.dropout import drop
+from rnli_jax.models.products import contract
 
 # For what no checkpoint gives. BERT's own 0.02 suits a width of 768, but Adam's first steps swamp it in a tiny model.
 _initial_kernel = nn.initializers.lecun_normal()
@@ -32,6 +33,7 @@ class Sequences(NamedTuple):
     rows: Array  # (batch, width) of the table of word vectors
     segments: Array  # (batch, width)
     lengths: Array
+    longest: Array | None  # as in `Tokens`
 
 
 def join(premise: Sequences, hypothesis: Sequences, limit: int) -> Sequences:
@@ -41,7 +43,8 @@ def join(premise: Sequences, hypothesis: Sequences, limit: int) -> Sequences:
     places, ends = jnp.arange(min(both.shape[1], limit)), premise.lengths[:, None]
     second = places >= ends
     rows = jnp.take_along_axis(both, jnp.where(second, places - ends + premise_width, places), axis=1, mode="clip")
-    return Sequences(rows, second.astype(jnp.int32), premise.lengths + hypothesis.lengths - 1)
+    lengths = premise.lengths + hypothesis.lengths - 1
+    return Sequences(rows, second.astype(jnp.int32), lengths, None if premise.longest is None else lengths.max())
 
 
 def stack_layers(layers: Sequence[Weights]) -> Weights:
@@ -81,6 +84,7 @@ class Encoder(nn.Module):
 
     architecture: Architecture
     dropout: float
+    dtype: jnp.dtype
 
     def setup(self) -> None:
         sizes, hidden = self.architecture, self.architecture.hidden_size
@@ -98,11 +102,11 @@ class Encoder(nn.Module):
 
     def __call__(self, sequences: Sequences) -> Array:
         embedding_seeds, layer_seeds, last_seeds = self.dropout_seeds(len(sequences.lengths))
-        states = drop(self.embed(sequences), embedding_seeds, self.dropout)
+        states = drop(self.embed(sequences), embedding_seeds, self.dropout).astype(self.dtype)
         layer = functools.partial(
             encoder_layer,
             lengths=sequences.lengths,
-            longest=sequences.lengths.max(),
+            longest=sequences.longest,
             architecture=self.architecture,
             dropout=self.dropout,
         )
@@ -115,7 +119,7 @@ class Encoder(nn.Module):
             stacked = jax.tree.map(lambda leaf: leaf.reshape(earlier, -1) if leaf.ndim == 1 else leaf, self.layers)
             states, _ = jax.lax.scan(step, states, (stacked, layer_seeds))
         (first,) = layer(self.last_layer, states, last_seeds, outputs=1)
-        return jnp.tanh(first @ self.pooler["kernel"] + self.pooler["bias"])
+        return jnp.tanh(contract("bi,io->bo", first, self.pooler["kernel"]) + self.pooler["bias"])
 
     def embed(self, sequences: Sequences) -> Array:
         words = self.words.value.at[sequences.rows.T].get(mode="promise_in_bounds")
@@ -142,7 +146,7 @@ class Bert(PairModel):
     hypothesis_module = "encoder"
 
     def setup(self) -> None:
-        self.encoder = Encoder(self.architecture, self.config.dropout)
+        self.encoder = Encoder(self.architecture, self.config.dropout, self.dtype)
         self.classifier = self.new_classifier()
 
     @staticmethod
@@ -157,7 +161,7 @@ class Bert(PairModel):
 
     def encode_premise(self, premise: Tokens) -> Sequences:
         rows = self.word_table().ids[premise.words][premise.positions[:, : self.longest_sequence]]
-        return Sequences(rows, jnp.zeros_like(rows), premise.lengths)
+        return Sequences(rows, jnp.zeros_like(rows), premise.lengths, premise.longest)
 
     def encode_hypothesis(self, hypothesis: Tokens) -> Sequences:
         return self.encode_premise(hypothesis)

@@ -12,11 +12,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
-from rnli_jax.models.products import project_rows
+from rnli_jax.models.dropout import drop
+from rnli_jax.models.products import contract, project_rows
 
 Weights = dict[str, Any]
 
@@ -66,26 +66,11 @@ class Architecture:
 
 
 def layer_norm(weights: Weights, states: Array, epsilon: float) -> Array:
+    """In float32."""
+    states = states.astype(jnp.float32)
     centred = states - states.mean(axis=-1, keepdims=True)
     variance = jnp.square(centred).mean(axis=-1, keepdims=True)
     return centred * jax.lax.rsqrt(variance + epsilon) * weights["scale"] + weights["bias"]
-
-
-def drop(values: Array, seeds: Array | None, rate: float, batch_axis: int = 1) -> Array:
-    """Dropout whose mask is a hash of each row's seed and the place within the row. With no seeds, there is none.
-
-    The hash (MurmurHash3's finalizer) fuses into the arithmetic around it, in both passes. `jax.random` would
-    take twenty rounds for each number, and its masks would have to be stored.
-    """
-    if seeds is None:
-        return values
-    row_shape = [1 if axis == batch_axis else size for axis, size in enumerate(values.shape)]
-    places = jax.lax.iota(jnp.uint32, math.prod(row_shape)).reshape(row_shape)
-    other_axes = [axis for axis in range(values.ndim) if axis != batch_axis]
-    bits = (places * np.uint32(0x9E3779B9)) ^ jnp.expand_dims(seeds, other_axes)
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return jnp.where(bits >= np.uint32(rate * 2**32), values * (1 / (1 - rate)), 0)
 
 
 def encoder_layer(
@@ -94,12 +79,14 @@ def encoder_layer(
     seeds: Array | None,
     *,
     lengths: Array,
-    longest: Array,
+    longest: Array | None,
     architecture: Architecture,
     dropout: float,
     outputs: int | None = None,
 ) -> Array:
     """Self-attention and a feed-forward network, each added to its input and normalized.
+
+    Products, and all that is stored between them, have the type of `states`. The arithmetic between them is float32.
 
     Args:
         seeds: `(DROPOUTS_IN_A_LAYER, batch)`, or None for no dropout.
@@ -107,22 +94,26 @@ def encoder_layer(
     """
     attention_seeds, mixed_seeds, output_seeds = [None] * DROPOUTS_IN_A_LAYER if seeds is None else seeds
     width, batch, _ = states.shape
-    epsilon = architecture.layer_norm_eps
+    dtype = states.dtype
 
     def dense(name: str, rows: Array) -> Array:
-        return _kept(project_rows(rows, weights[name]["kernel"], longest)) + weights[name]["bias"]
+        return _kept(project_rows(rows.astype(dtype), weights[name]["kernel"], longest)) + weights[name]["bias"]
 
-    heads = dense("query_key_value", states).reshape(width, batch, 3, architecture.num_attention_heads, -1)
+    def norm(name: str, values: Array) -> Array:
+        return layer_norm(weights[name], values, architecture.layer_norm_eps).astype(dtype)
+
+    heads = (
+        dense("query_key_value", states).astype(dtype).reshape(width, batch, 3, architecture.num_attention_heads, -1)
+    )
     queries, keys, values = jnp.unstack(heads, axis=2)
     queries, states = queries[:outputs], states[:outputs]
 
-    scores = _kept(jnp.einsum("qbhd,kbhd->bhqk", queries, keys)) * keys.shape[-1] ** -0.5
+    scores = _kept(contract("qbhd,kbhd->bhqk", queries, keys)) * keys.shape[-1] ** -0.5
     real = jnp.arange(width) < lengths[:, None, None, None]
     attention = jax.nn.softmax(jnp.where(real, scores, jnp.finfo(scores.dtype).min))
-    attention = drop(attention, attention_seeds, dropout, batch_axis=0)
-    attended = _kept(jnp.einsum("bhqk,kbhd->qbhd", attention, values).reshape(states.shape))
-    mixed = drop(dense("attention_output", attended), mixed_seeds, dropout)
-    states = layer_norm(weights["attention_norm"], states + mixed, epsilon)
+    attention = drop(attention, attention_seeds, dropout, batch_axis=0).astype(dtype)
+    attended = _kept(contract("bhqk,kbhd->qbhd", attention, values).astype(dtype).reshape(states.shape))
+    states = norm("attention_norm", states + drop(dense("attention_output", attended), mixed_seeds, dropout))
 
     inner = ACTIVATIONS[architecture.hidden_act](dense("intermediate", states))
-    return layer_norm(weights["output_norm"], states + drop(dense("output", inner), output_seeds, dropout), epsilon)
+    return norm("output_norm", states + drop(dense("output", inner), output_seeds, dropout))

@@ -1,18 +1,20 @@
 """BiLSTM-max (Conneau et al. 2017) as Talman & Chatzikyriakidis 2019 train it: one encoder, and tuned word vectors."""
 
+from collections.abc import Sequence
+
 import flax.linen as nn
 from jax import Array
 
 from rnli_jax.data.batching import Tokens
-from rnli_jax.models.base import PairModel
+from rnli_jax.models.base import SharedEncoder
 from rnli_jax.models.embedding import TrainedWords
-from rnli_jax.models.infersent import InferSent, PooledBiLSTM, matching_features
+from rnli_jax.models.infersent import InferSent, matching_features, sentence_vectors
+from rnli_jax.models.lstm import BiLSTM
 
 
-class BiLSTMMax(PairModel):
+class BiLSTMMax(SharedEncoder):
     trains_words = True
     drops_before_output = False
-    hypothesis_module = "encoder"
 
     def setup(self) -> None:
         self.embedding = TrainedWords(self.words, self.word_spread)
@@ -21,17 +23,18 @@ class BiLSTMMax(PairModel):
 
     @nn.nowrap
     def new_encoder(self) -> nn.Module:
-        return PooledBiLSTM(self.config.hidden, self.config.pooling)
+        return BiLSTM(self.config.hidden)
 
     @staticmethod
     def operations_per_token(hidden: int) -> float:
         return 1.1 * InferSent.operations_per_token(hidden)  # the words get gradients too
 
-    def encode_premise(self, premise: Tokens) -> Array:
-        return self.encoder(self.embedding(self.word_table(), premise.words), premise)
+    def word_vectors(self, tokens: Tokens) -> Array:
+        return self.embedding(self.word_table(), tokens.words)
 
-    def encode_hypothesis(self, hypothesis: Tokens) -> Array:
-        return self.encode_premise(hypothesis)
+    def encode(self, sides: Sequence[Tokens]) -> list[Array]:
+        scans = [scan for side in sides for scan in self.encoder.over_words(self.word_vectors(side), side, self.dtype)]
+        return sentence_vectors(scans, sides, self.config.pooling)
 
     def pair_features(self, premise: Array, hypothesis: Array) -> Array:
         return matching_features(premise, hypothesis)

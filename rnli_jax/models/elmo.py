@@ -14,7 +14,7 @@ from jax import lax
 from rnli_jax.data.batching import Array
 from rnli_jax.models.layers import ACTIVATIONS
 from rnli_jax.models.lstm import Memory, mirror
-from rnli_jax.models.products import project_rows
+from rnli_jax.models.products import project_rows, summed
 
 # TensorFlow's cell adds this at each step, so the stored biases lack it.
 _FORGET_BIAS = 1.0
@@ -96,23 +96,23 @@ def zero_state(stacks: Stacks, rows: int) -> State:
 
 
 def read_sentences(
-    architecture: Architecture, stacks: Stacks, vectors: Array, lengths: Array, longest: Array, state: State
+    architecture: Architecture, stacks: Stacks, vectors: Array, lengths: Array, longest: Array | None, state: State
 ) -> tuple[jax.Array, State]:
     """Runs both stacks over sentences, each between `<S>` and `</S>`.
 
     Args:
-        vectors: From `embed_words`, `(width, batch, features)`.
-        longest: No less than any length. It must be the same for all members under `vmap`.
+        vectors: From `embed_words`, `(width, batch, features)`. Products and outputs have their type.
+        longest: No less than any length, or None for the width. It must be the same for all members under `vmap`.
 
     Returns:
         Each layer's outputs at the words, `(1 + layers, width, batch, 2 * features)`, of which the first is the
         vectors twice over. Those past a row's length mean nothing. Then the state at each row's own end.
     """
     times = jnp.arange(len(vectors) + 2)[:, None, None]
-    begin, end = stacks.boundaries
+    begin, end = stacks.boundaries.astype(vectors.dtype)
     framed = jnp.pad(vectors, ((1, 1), (0, 0), (0, 0)))
     framed = jnp.where(times == 0, begin, jnp.where(times == lengths[:, None] + 1, end, framed))
-    lengths, steps = lengths + 2, longest + 2
+    lengths, steps = lengths + 2, None if longest is None else longest + 2
 
     forward, forward_end = _run_stack(architecture, stacks.forward, framed, lengths, steps, state.forward)
     mirrored = mirror(framed, lengths)
@@ -129,7 +129,7 @@ def _run_stack(
     layers: Sequence[ProjectedLSTM],
     sequence: jax.Array,
     lengths: jax.Array,
-    steps: jax.Array,
+    steps: jax.Array | None,
     starts: Sequence[Memory],
 ) -> tuple[list[jax.Array], list[Memory]]:
     outputs, ends = [], []
@@ -146,24 +146,28 @@ def _run_layer(
     layer: ProjectedLSTM,
     sequence: jax.Array,
     lengths: jax.Array,
-    steps: jax.Array,
+    steps: jax.Array | None,
     start: Memory,
 ) -> tuple[jax.Array, Memory]:
     """Not the LSTM that the trained models share: this one clips and projects, and needs no backward pass."""
-    inputs = project_rows(sequence, layer.input_kernel, steps)
+    inputs, dtype = project_rows(sequence, layer.input_kernel, steps), sequence.dtype
+    recurrent_kernel, projection = layer.recurrent_kernel.astype(dtype), layer.projection.astype(dtype)
 
     def step(time: jax.Array, carry: tuple[jax.Array, Memory]) -> tuple[jax.Array, Memory]:
         states, memory = carry
-        gates = inputs[time] + memory.state @ layer.recurrent_kernel + layer.bias
-        admit, candidate, keep, emit = jnp.split(gates, 4, axis=-1)
-        cell = jax.nn.sigmoid(keep + _FORGET_BIAS) * memory.cell + jax.nn.sigmoid(admit) * jnp.tanh(candidate)
+        gates = inputs[time] + summed("bi,io->bo", memory.state.astype(dtype), recurrent_kernel) + layer.bias
+        input_gate, candidate, forget_gate, output_gate = jnp.split(gates, 4, axis=-1)
+        cell = jax.nn.sigmoid(forget_gate + _FORGET_BIAS) * memory.cell + jax.nn.sigmoid(input_gate) * jnp.tanh(
+            candidate
+        )
         cell = _clip(cell, architecture.cell_clip)
-        state = _clip((jax.nn.sigmoid(emit) * jnp.tanh(cell)) @ layer.projection, architecture.projection_clip)
+        state = (jax.nn.sigmoid(output_gate) * jnp.tanh(cell)).astype(dtype)
+        state = _clip(summed("bi,io->bo", state, projection), architecture.projection_clip)
         real = (time < lengths)[:, None]
         memory = Memory(jnp.where(real, state, memory.state), jnp.where(real, cell, memory.cell))
-        return lax.dynamic_update_index_in_dim(states, state, time, 0), memory
+        return lax.dynamic_update_index_in_dim(states, state.astype(dtype), time, 0), memory
 
-    return lax.fori_loop(0, steps, step, (jnp.zeros_like(sequence), start))
+    return lax.fori_loop(0, len(sequence) if steps is None else steps, step, (jnp.zeros_like(sequence), start))
 
 
 def _clip(values: jax.Array, limit: float | None) -> jax.Array:

@@ -1,5 +1,6 @@
 """ESIM (Chen et al. 2017): each sentence's states attend to the other's, and a second BiLSTM reads the comparison."""
 
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -8,12 +9,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from rnli_jax.data.batching import Tokens
-from rnli_jax.models.base import PairModel
+from rnli_jax.models.base import SharedEncoder
+from rnli_jax.models.dropout import drop
 from rnli_jax.models.embedding import TrainedWords
-from rnli_jax.models.layers import AffineWeights, dropout
+from rnli_jax.models.layers import AffineWeights, dropout_seeds
 from rnli_jax.models.lstm import BiLSTM
 from rnli_jax.models.pooling import max_pool, mean_pool
-from rnli_jax.models.products import project_rows
+from rnli_jax.models.products import contract, plus_bias, project_rows
 
 
 class Sentences(NamedTuple):
@@ -22,11 +24,15 @@ class Sentences(NamedTuple):
     states: Array  # (batch, width, 2 * hidden)
     words: Array  # (batch, width) rows of the data set's table
     lengths: Array
-    longest: Array
+    longest: Array | None
 
     @property
     def real(self) -> Array:
         return jnp.arange(self.words.shape[1]) < self.lengths[:, None]
+
+
+def similarities(premise: Sentences, hypothesis: Sentences) -> Array:
+    return contract("bpd,bhd->bph", premise.states, hypothesis.states)
 
 
 def attention(scores: Array, others: Sentences) -> Array:
@@ -38,10 +44,9 @@ def mean_and_max(sequence: Array, lengths: Array) -> Array:
     return jnp.concatenate([mean_pool(sequence, lengths), max_pool(sequence, lengths)], axis=-1)
 
 
-class ESIM(PairModel):
+class ESIM(SharedEncoder):
     trains_words = True
     pooled = False
-    hypothesis_module = "encoder"
     # Whether the dropout before a BiLSTM drops the same features at every place of a sentence.
     one_mask_over_time: ClassVar[bool] = False
 
@@ -65,41 +70,43 @@ class ESIM(PairModel):
         return self.embedding(self.word_table(), tokens.words).at[tokens.positions.T].get(mode="promise_in_bounds")
 
     def drop(self, sequence: Array) -> Array:
-        if not self.has_rng("dropout"):
-            return sequence
-        shape = (sequence.shape[1], 1 if self.one_mask_over_time else len(sequence), sequence.shape[2])
-        return sequence * dropout(self.make_rng("dropout"), self.config.dropout, shape).swapaxes(0, 1)
+        seeds = dropout_seeds(self, self.config.dropout, sequence.shape[1])
+        return drop(sequence, seeds, self.config.dropout, shared_axis=0 if self.one_mask_over_time else None)
 
-    def encode_premise(self, premise: Tokens) -> Sentences:
-        states = self.encoder(self.drop(self.embed(premise)), premise.lengths, premise.longest)
-        return Sentences(states.swapaxes(0, 1), premise.words[premise.positions], premise.lengths, premise.longest)
-
-    def encode_hypothesis(self, hypothesis: Tokens) -> Sentences:
-        return self.encode_premise(hypothesis)
+    def encode(self, sides: Sequence[Tokens]) -> list[Sentences]:
+        embedded = [(self.drop(self.embed(side)).astype(self.dtype), side.lengths, side.longest) for side in sides]
+        return [
+            Sentences(states.swapaxes(0, 1), side.words[side.positions], side.lengths, side.longest)
+            for side, states in zip(sides, self.encoder(embedded), strict=True)
+        ]
 
     def hypothesis_vector(self, hypothesis: Sentences) -> Array:
         """Pooled before the hypothesis has seen the premise."""
         return mean_and_max(hypothesis.states.swapaxes(0, 1), hypothesis.lengths)
 
-    def compose(self, own: Sentences, others: Sentences, weights: Array, knowledge: Array | None = None) -> Array:
-        """The second BiLSTM's states, `(width, batch, 2 * hidden)`.
+    def compare_places(
+        self, own: Sentences, others: Sentences, weights: Array, knowledge: Array | None = None
+    ) -> tuple[Array, Array, Array | None]:
+        """One side's input to the second BiLSTM.
 
         Args:
             weights: The attention of each of our places over the others'.
             knowledge: Further features of each of our places, `(width, batch, features)`.
         """
-        states, aligned = own.states.swapaxes(0, 1), (weights @ others.states).swapaxes(0, 1)
-        known = [] if knowledge is None else [knowledge]
+        aligned = contract("bij,bjd->bid", weights.astype(self.dtype), others.states).astype(self.dtype)
+        states, aligned = own.states.swapaxes(0, 1), aligned.swapaxes(0, 1)
+        known = [] if knowledge is None else [knowledge.astype(self.dtype)]
         features = jnp.concatenate([states, aligned, states * aligned, states - aligned, *known], axis=-1)
         layer = self.projection(features.shape[-1], self.config.hidden)
-        mixed = nn.relu(project_rows(features, layer.kernel.T, own.longest) + layer.bias)
-        return self.composer(jnp.concatenate([self.drop(mixed), *known], axis=-1), own.lengths, own.longest)
+        mixed = nn.relu(plus_bias(project_rows(features, layer.kernel.T, own.longest), layer.bias))
+        return jnp.concatenate([self.drop(mixed), *known], axis=-1), own.lengths, own.longest
 
     def pair_features(self, premise: Sentences, hypothesis: Sentences) -> Array:
-        scores = jnp.einsum("bpd,bhd->bph", premise.states, hypothesis.states)
-        sides = ((premise, hypothesis, scores), (hypothesis, premise, scores.swapaxes(1, 2)))
-        pooled = [
-            mean_and_max(self.compose(own, others, attention(own_scores, others)), own.lengths)
-            for own, others, own_scores in sides
-        ]
-        return jnp.concatenate(pooled, axis=-1)
+        scores = similarities(premise, hypothesis)
+        composed = self.composer(
+            [
+                self.compare_places(premise, hypothesis, attention(scores, hypothesis)),
+                self.compare_places(hypothesis, premise, attention(scores.swapaxes(1, 2), premise)),
+            ]
+        )
+        return jnp.concatenate(list(map(mean_and_max, composed, (premise.lengths, hypothesis.lengths))), axis=-1)

@@ -36,7 +36,7 @@ class ESIMElmo(ESIM):
         return ScalarMix()
 
     def embed(self, tokens: Tokens) -> Array:
-        stacks, vectors = self.word_table().extras, self.word_vectors(tokens)[tokens.positions.T]
+        stacks, vectors = self.word_table().extras, self.word_vectors(tokens)[tokens.positions.T].astype(self.dtype)
         start = zero_state(stacks, len(tokens.lengths))
         layers, _ = read_sentences(self.architecture, stacks, vectors, tokens.lengths, tokens.longest, start)
         return self.embedding(jax.lax.stop_gradient(layers))

@@ -1,5 +1,6 @@
 """InferSent (Conneau et al. 2017), with an encoder for each sentence as in Belinkov et al. 2019."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -8,21 +9,16 @@ from jax import Array
 
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.base import PairModel
-from rnli_jax.models.lstm import LSTM
+from rnli_jax.models.lstm import BiLSTM, Scan, run_scans
 from rnli_jax.models.pooling import POOLINGS
 
 
-class PooledBiLSTM(nn.Module):
-    """A sentence vector: the pooled forward states, then the pooled backward states."""
-
-    hidden: int
-    pooling: str
-
-    @nn.compact
-    def __call__(self, vectors: Array, tokens: Tokens) -> Array:
-        layers = LSTM(self.hidden, name="forward"), LSTM(self.hidden, backward=True, name="backward")
-        pool = POOLINGS[self.pooling]
-        return jnp.concatenate([pool(layer(vectors, tokens), tokens.lengths) for layer in layers], axis=-1)
+def sentence_vectors(scans: Sequence[Scan], sides: Sequence[Tokens], pooling: str) -> list[Array]:
+    """From each side's forward and backward scan, the pooled forward states and then the pooled backward ones."""
+    pooled = [
+        POOLINGS[pooling](states, sides[index // 2].lengths) for index, (states, _) in enumerate(run_scans(scans))
+    ]
+    return [jnp.concatenate(pair, axis=-1) for pair in zip(pooled[::2], pooled[1::2], strict=True)]
 
 
 def matching_features(u: Array, v: Array) -> Array:
@@ -32,8 +28,8 @@ def matching_features(u: Array, v: Array) -> Array:
 
 class InferSent(PairModel):
     def setup(self) -> None:
-        self.premise_encoder = PooledBiLSTM(self.config.hidden, self.config.pooling)
-        self.hypothesis_encoder = PooledBiLSTM(self.config.hidden, self.config.pooling)
+        self.premise_encoder = BiLSTM(self.config.hidden)
+        self.hypothesis_encoder = BiLSTM(self.config.hidden)
         self.classifier = self.new_classifier()
 
     @staticmethod
@@ -42,11 +38,22 @@ class InferSent(PairModel):
         # which about a third are distinct.
         return 2 * 2 * 4 * hidden * (3 * hidden + 2 * 100)
 
+    def _encode(self, encoders: Sequence[BiLSTM], sides: Sequence[Tokens]) -> list[Array]:
+        scans = [
+            scan
+            for encoder, tokens in zip(encoders, sides, strict=True)
+            for scan in encoder.over_words(self.word_vectors(tokens), tokens, self.dtype)
+        ]
+        return sentence_vectors(scans, sides, self.config.pooling)
+
     def encode_premise(self, premise: Tokens) -> Array:
-        return self.premise_encoder(self.word_vectors(premise), premise)
+        return self._encode([self.premise_encoder], [premise])[0]
 
     def encode_hypothesis(self, hypothesis: Tokens) -> Array:
-        return self.hypothesis_encoder(self.word_vectors(hypothesis), hypothesis)
+        return self._encode([self.hypothesis_encoder], [hypothesis])[0]
+
+    def encode_pair(self, premise: Tokens, hypothesis: Tokens) -> list[Array]:
+        return self._encode([self.premise_encoder, self.hypothesis_encoder], [premise, hypothesis])
 
     def pair_features(self, premise: Array, hypothesis: Array) -> Array:
         return matching_features(premise, hypothesis)

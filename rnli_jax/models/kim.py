@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rnli_jax.models.esim import ESIM, Sentences, attention, mean_and_max
+from rnli_jax.models.esim import ESIM, Sentences, attention, mean_and_max, similarities
 from rnli_jax.models.kim_relations import relations
 
 
@@ -19,7 +19,7 @@ class WeightedPooling(nn.Module):
         kernel = self.param("kernel", nn.initializers.uniform(features**-0.5), (features,))
         bias = self.param("bias", nn.initializers.zeros, ())
         weights = jax.nn.softmax(nn.relu(knowledge @ kernel + bias), axis=0, where=real)
-        return jnp.einsum("tb,tbd->bd", weights, states)
+        return (weights[..., None] * states).sum(axis=0)
 
 
 class KIM(ESIM):
@@ -35,17 +35,18 @@ class KIM(ESIM):
         uses, table = self.config.knowledge, self.word_table().extras
         forth = relations(table, premise.words, hypothesis.words)
         back = relations(table, hypothesis.words, premise.words)  # not a transpose: some antonyms point one way
-        scores = jnp.einsum("bpd,bhd->bph", premise.states, hypothesis.states)
+        scores = similarities(premise, hypothesis)
         if "attention" in uses:
             scores += self.config.knowledge_bonus * forth.any(axis=-1)
 
-        pooled, weighted = [], []
+        inputs, known = [], []
         sides = ((premise, hypothesis, scores, forth), (hypothesis, premise, scores.swapaxes(1, 2), back))
         for own, others, own_scores, related in sides:
             weights = attention(own_scores, others)
-            knowledge = jnp.einsum("bij,bijr->ibr", weights, related)
-            states = self.compose(own, others, weights, knowledge if "composition" in uses else None)
-            pooled.append(mean_and_max(states, own.lengths))
-            if "pooling" in uses:
-                weighted.append(self.weighted_pooling(states, knowledge, own.real.T))
-        return jnp.concatenate([*pooled, *weighted], axis=-1)
+            known.append(jnp.einsum("bij,bijr->ibr", weights, related))
+            inputs.append(self.compare_places(own, others, weights, known[-1] if "composition" in uses else None))
+        composed = self.composer(inputs)
+        pooled = list(map(mean_and_max, composed, (premise.lengths, hypothesis.lengths)))
+        if "pooling" in uses:
+            pooled += map(self.weighted_pooling, composed, known, (premise.real.T, hypothesis.real.T))
+        return jnp.concatenate(pooled, axis=-1)

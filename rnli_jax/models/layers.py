@@ -3,16 +3,18 @@
 import functools
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from rnli_jax.models.products import small_product
+from rnli_jax.models.dropout import drop
+from rnli_jax.models.products import contract, small_product, thin_product
 
 _SMALL_KERNEL = 1024
+_FEW_OUTPUTS = 8
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "none": lambda x: x,
@@ -31,11 +33,9 @@ def uniform_by_width(width: int) -> Callable[..., Array]:
     return initialize
 
 
-def dropout(key: Array, rate: float, shape: tuple[int, ...]) -> Array:
-    """A mask to multiply by. With the batch axis first, a row's mask does not depend on the rows after it."""
-    if not rate:
-        return jnp.ones(shape)
-    return jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate)
+def dropout_seeds(module: nn.Module, rate: float, rows: int) -> Array | None:
+    """For `drop`. Dropout is on when `apply` has a `dropout` key."""
+    return jax.random.bits(module.make_rng("dropout"), (rows,)) if rate and module.has_rng("dropout") else None
 
 
 class Affine(NamedTuple):
@@ -43,11 +43,13 @@ class Affine(NamedTuple):
     bias: Array
 
     def __call__(self, rows: Array) -> Array:
-        small = rows.ndim == 2 and self.kernel.size <= _SMALL_KERNEL
-        return (small_product(rows, self.kernel) if small else rows @ self.kernel.T) + self.bias
+        """In float32, from a product in the type of `rows`."""
+        if self.kernel.size <= _SMALL_KERNEL or len(self.kernel) <= _FEW_OUTPUTS:
+            return small_product(rows, self.kernel) + self.bias
+        return contract("bi,oi->bo", rows, self.kernel) + self.bias
 
     def after(self, earlier: "Affine") -> "Affine":
-        return Affine(self.kernel @ earlier.kernel, self(earlier.bias))
+        return Affine(thin_product(self.kernel, earlier.kernel), self.kernel @ earlier.bias + self.bias)
 
 
 class AffineWeights(nn.Module):
@@ -70,6 +72,7 @@ class Classifier(nn.Module):
     dropout: float
     drops_before_output: bool = True
     starts_uniform: bool = False  # whether all classes are equally likely until it has been trained
+    dtype: Any = jnp.float32  # of the hidden layers' products. The logits' is always float32.
 
     def __call__(self, features: Array) -> Array:
         return self.hidden_and_logits(features)[1]
@@ -89,7 +92,9 @@ class Classifier(nn.Module):
         for depth, layer in enumerate(layers):
             if depth:
                 features = ACTIVATIONS[self.activation](features)
-            drops = dropping and (self.drops_before_output or depth < len(self.widths))
-            hidden = nn.Dropout(self.dropout, deterministic=not drops)(features)
-            features = layer(hidden)
+            drops = self.drops_before_output or depth < len(self.widths)
+            hidden = drop(
+                features, dropout_seeds(self, self.dropout * drops, len(features)), self.dropout, batch_axis=0
+            )
+            features = layer(hidden.astype(self.dtype if depth < len(layers) - 1 else jnp.float32))
         return hidden, features

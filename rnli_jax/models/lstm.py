@@ -1,6 +1,11 @@
-"""LSTM layers, over a batch's words or over the states of an earlier layer. All arrays are time-major."""
+"""LSTM layers, over a batch's words or over the states of an earlier layer. All arrays are time-major.
 
-from typing import NamedTuple
+A layer first describes a `Scan`: its recurrent weight, and its inputs' share of the gates. `run_scans` then runs
+several, such as both directions over both sentences, in one loop where that is faster.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,8 +14,11 @@ from jax import Array
 
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.layers import uniform_by_width
-from rnli_jax.models.products import project_rows
+from rnli_jax.models.products import contract, plus_bias, project_rows
 from rnli_jax.models.recurrence import lstm_states
+
+# A loop reads its weights at every step, so they should stay in the cache. Half of an A100's L2 serves each core.
+_CACHED_BYTES = 20 << 20
 
 
 class Memory(NamedTuple):
@@ -20,15 +28,46 @@ class Memory(NamedTuple):
     cell: Array
 
 
-def project_each_word(vectors: Array, positions: Array, count: Array, kernel: Array, bias: Array) -> Array:
-    """Projects each distinct word once, which on SNLI is about a third of the arithmetic."""
-    return (project_rows(vectors, kernel, count) + bias).at[positions].get(mode="promise_in_bounds")
+class Scan(NamedTuple):
+    """The arguments of `lstm_states`."""
+
+    kernel: Array
+    inputs: Array
+    steps: Array | None
+    first_cell: Array | None = None
+
+    def starting_from(self, start: Memory | None) -> "Scan":
+        """From a given memory, or from zeros. Either way, its cells are returned."""
+        if start is None:
+            return self._replace(first_cell=jnp.zeros((self.inputs.shape[1], len(self.kernel))))
+        first = self.inputs[0] + contract("bi,io->bo", start.state, self.kernel)
+        return self._replace(inputs=self.inputs.at[0].set(first.astype(self.inputs.dtype)), first_cell=start.cell)
 
 
-def project_each_place(vectors: Array, positions: Array, count: Array, kernel: Array, bias: Array) -> Array:
-    """The same values with no scatter in the gradient, which is slow on TPUs and unordered on GPUs."""
-    del count
-    return vectors[positions] @ kernel + bias
+def run_scans(scans: Sequence[Scan]) -> list[tuple[Array, Any]]:
+    """The states and cells of each of some scans of one hidden size.
+
+    On an accelerator a small LSTM's time goes to starting kernels, so as many share a loop as the cache has room for.
+    """
+    first = scans[0]
+    count = len(scans) if first.steps is None else 1
+    while count > 1 and count * first.kernel.size * first.inputs.dtype.itemsize > _CACHED_BYTES:
+        count //= 2
+    return [each for start in range(0, len(scans), count) for each in _in_one_loop(scans[start : start + count])]
+
+
+def _in_one_loop(scans: Sequence[Scan]) -> list[tuple[Array, Any]]:
+    if len(scans) == 1:
+        return [lstm_states(*scans[0])]
+    widths = [len(scan.inputs) for scan in scans]
+    padded = (
+        scan._replace(inputs=jnp.pad(scan.inputs, ((0, max(widths) - width), (0, 0), (0, 0))))
+        for scan, width in zip(scans, widths, strict=True)
+    )
+    states, cells = jax.vmap(lstm_states)(*jax.tree.map(lambda *each: jnp.stack(each), *padded))
+    return [
+        (states[index, :width], None if cells is None else cells[index, :width]) for index, width in enumerate(widths)
+    ]
 
 
 @jax.custom_vjp
@@ -58,7 +97,10 @@ def at_last_word(sequence: Array, lengths: Array) -> Array:
 
 
 class LSTM(nn.Module):
-    """One direction. It has PyTorch's two biases and initial ranges, so SGD and clipping act as there."""
+    """One direction. It has PyTorch's two biases and initial ranges, so SGD and clipping act as there.
+
+    Its scans, and so their states, are in reading order: a backward one starts from each row's last word.
+    """
 
     hidden: int
     backward: bool = False
@@ -71,40 +113,43 @@ class LSTM(nn.Module):
         bias = self.param("input_bias", initial, (gates,)) + self.param("recurrent_bias", initial, (gates,))
         return input_kernel, bias, recurrent_kernel
 
-    def _read_words(self, vectors: Array, tokens: Tokens) -> tuple[Array, Array]:
+    def in_order(self, sequence: Array, lengths: Array) -> Array:
+        """From the sentence's order to the reading order, or back."""
+        return mirror(sequence, lengths) if self.backward else sequence
+
+    def over_words(self, vectors: Array, tokens: Tokens, dtype: jnp.dtype) -> Scan:
+        """From the float32 vectors of `tokens.words`."""
         input_kernel, bias, recurrent_kernel = self._weights(vectors.shape[-1])
-        positions = mirror(tokens.positions.T, tokens.lengths) if self.backward else tokens.positions.T
-        operands = (vectors, positions, tokens.word_count, input_kernel, bias)
-        inputs = jax.lax.platform_dependent(*operands, cpu=project_each_word, default=project_each_place)
-        return recurrent_kernel, inputs
+        positions = self.in_order(tokens.positions.T, tokens.lengths)
+        if tokens.word_count is None:  # on an accelerator, a wide scatter in the gradient costs more than it saves
+            inputs = plus_bias(project_rows(vectors[positions].astype(dtype), input_kernel, None), bias)
+        else:  # each distinct word once, which on SNLI is about a third of the arithmetic
+            projected = project_rows(vectors.astype(dtype), input_kernel, tokens.word_count) + bias
+            inputs = projected.at[positions].get(mode="promise_in_bounds").astype(dtype)
+        return Scan(recurrent_kernel, inputs, tokens.longest)
 
-    def __call__(self, vectors: Array, tokens: Tokens) -> Array:
-        """States `(width, batch, hidden)` in reading order, from the vectors of `tokens.words`."""
-        return lstm_states(*self._read_words(vectors, tokens), tokens.longest, None)[0]
-
-    def carry_on(self, vectors: Array, tokens: Tokens, start: Memory | None) -> tuple[Array, Memory]:
-        """The same from a given memory, or from zeros, with the memory after each row's last word."""
-        kernel, inputs = self._read_words(vectors, tokens)
-        if start is not None:
-            inputs = inputs.at[0].add(start.state @ kernel)
-        first_cell = jnp.zeros((len(tokens.lengths), self.hidden)) if start is None else start.cell
-        states, cells = lstm_states(kernel, inputs, tokens.longest, first_cell)
-        return states, Memory(*(at_last_word(each, tokens.lengths) for each in (states, cells)))
-
-    def over_states(self, sequence: Array, lengths: Array, longest: Array) -> Array:
-        """States in the sentence's own order, from `(width, batch, features)`."""
+    def over_states(self, sequence: Array, lengths: Array, longest: Array | None) -> Scan:
+        """From `(width, batch, features)`."""
         input_kernel, bias, recurrent_kernel = self._weights(sequence.shape[-1])
-        inputs = project_rows(mirror(sequence, lengths) if self.backward else sequence, input_kernel, longest) + bias
-        states, _ = lstm_states(recurrent_kernel, inputs, longest, None)
-        return mirror(states, lengths) if self.backward else states
+        inputs = plus_bias(project_rows(self.in_order(sequence, lengths), input_kernel, longest), bias)
+        return Scan(recurrent_kernel, inputs, longest)
 
 
 class BiLSTM(nn.Module):
-    """For each place of `(width, batch, features)`, its forward state and then its backward one."""
+    """Two LSTMs, which read in opposite directions."""
 
     hidden: int
 
-    @nn.compact
-    def __call__(self, sequence: Array, lengths: Array, longest: Array) -> Array:
-        layers = LSTM(self.hidden, name="forward"), LSTM(self.hidden, backward=True, name="backward")
-        return jnp.concatenate([layer.over_states(sequence, lengths, longest) for layer in layers], axis=-1)
+    def setup(self) -> None:
+        self.forward, self.backward = LSTM(self.hidden), LSTM(self.hidden, backward=True)
+
+    def over_words(self, vectors: Array, tokens: Tokens, dtype: jnp.dtype) -> list[Scan]:
+        return [layer.over_words(vectors, tokens, dtype) for layer in (self.forward, self.backward)]
+
+    def __call__(self, sides: Sequence[tuple[Array, Array, Array | None]]) -> list[Array]:
+        """For each `(sequence, lengths, longest)`, each place's forward state and then its backward one."""
+        states = run_scans([layer.over_states(*side) for side in sides for layer in (self.forward, self.backward)])
+        return [
+            jnp.concatenate([ahead, mirror(back, lengths)], axis=-1)
+            for (_, lengths, _), (ahead, _), (back, _) in zip(sides, states[::2], states[1::2], strict=True)
+        ]

@@ -1,4 +1,7 @@
-"""Pools time-major states, `(width, batch, hidden)`, over each row's own length. An empty row gives zeros."""
+"""Pools time-major states, `(width, batch, hidden)`, over each row's own length. An empty row gives zeros.
+
+The result is float32, whatever the type of the states.
+"""
 
 from collections.abc import Callable
 
@@ -29,9 +32,13 @@ def _max_by_loop(states: Array, lengths: Array) -> tuple[Array, Array]:
     return jax.lax.fori_loop(0, len(states), step, (jnp.zeros_like(states[0]), jnp.full(states.shape[1:], -1)))
 
 
-@jax.custom_vjp
 def max_pool(states: Array, lengths: Array) -> Array:
     """The whole gradient goes to the first of equal maxima, as in PyTorch."""
+    return _max_pool(states, lengths).astype(jnp.float32)
+
+
+@jax.custom_vjp
+def _max_pool(states: Array, lengths: Array) -> Array:
     return _max_and_place(states, lengths)[0]
 
 
@@ -45,12 +52,12 @@ def _max_pool_backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Ar
     return jnp.where(times[:, None, None] == place, cotangent, 0), None
 
 
-max_pool.defvjp(_max_pool_forward, _max_pool_backward)
+_max_pool.defvjp(_max_pool_forward, _max_pool_backward)
 
 
 def mean_pool(states: Array, lengths: Array) -> Array:
     real = jnp.arange(len(states))[:, None] < lengths
-    return jnp.where(real[..., None], states, 0).sum(axis=0) / jnp.maximum(lengths, 1)[:, None]
+    return jnp.where(real[..., None], states, 0).sum(axis=0, dtype=jnp.float32) / jnp.maximum(lengths, 1)[:, None]
 
 
 POOLINGS: dict[str, Callable[[Array, Array], Array]] = {"max": max_pool, "mean": mean_pool}

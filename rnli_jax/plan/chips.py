@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from rnli_jax.errors import UserError, suggest
+from rnli_jax.plan.cards import CARDS
 
 Shape = tuple[int, ...]
 
@@ -59,10 +60,13 @@ class Topology(NamedTuple):
         """
         found = re.fullmatch(r"(\w+)(?::([0-9]{1,5}(?:x[0-9]{1,5})*)|-([0-9]{1,5}))", text.strip().lower())
         if not found:
-            raise UserError(f"--topology takes CHIP:SHAPE as in v5e:4x4, or a name such as v5litepod-16, not {text!r}.")
+            raise UserError(
+                "--topology takes CHIP:SHAPE as in v5e:4x4, a name such as v5litepod-16, or GPUs as in "
+                f"{' or '.join(f'{kind}:8' for kind in CARDS)}, not {text!r}."
+            )
         generation = _GCLOUD_NAMES.get(found[1], found[1])
         if generation not in CHIPS:
-            raise UserError(f"--topology: there is no TPU called {found[1]}. {suggest(found[1], CHIPS)}")
+            raise UserError(f"--topology: there is no TPU or GPU called {found[1]}. {suggest(found[1], CHIPS | CARDS)}")
         chip = CHIPS[generation]
         by_cores = {math.prod(shape) * chip.cores: shape for shape in chip.shapes}
         shape = tuple(map(int, found[2].split("x"))) if found[2] else by_cores.get(int(found[3]), ())

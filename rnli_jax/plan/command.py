@@ -5,22 +5,25 @@ import contextlib
 import json
 import os
 
-from rnli_jax import cpu
+from rnli_jax import runtime
 from rnli_jax.errors import UserError
-from rnli_jax.plan import libtpu
+from rnli_jax.plan import compilers
+from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import Topology
 
 
 def plan(arguments: argparse.Namespace) -> None:
     if arguments.shards < 1:
         raise UserError(f"--shards must be at least 1, not {arguments.shards}.")
-    topology = None if arguments.topology is None else Topology.parse(arguments.topology)
+    text = arguments.topology
+    topology = None if text is None else Cards.parse(text) or Topology.parse(text)
     os.environ["RNLI_OFFLINE"] = "1"  # a plan reads what is at hand, and downloads nothing
-    with libtpu.as_compiler() if topology else contextlib.nullcontext():
+    compiler = compilers.for_gpus if isinstance(topology, Cards) else compilers.for_tpus
+    with compiler() if topology else contextlib.nullcontext():
         print(_planned(arguments, topology))
 
 
-def _planned(arguments: argparse.Namespace, topology: Topology | None) -> str:
+def _planned(arguments: argparse.Namespace, topology: Topology | Cards | None) -> str:
     from rnli_jax.config.files import load_experiment
     from rnli_jax.config.presets import as_settings
     from rnli_jax.plan import machine, summary, text
@@ -29,7 +32,7 @@ def _planned(arguments: argparse.Namespace, topology: Topology | None) -> str:
     experiment = load_experiment(arguments.config, arguments.overrides, arguments.sweep)
     lineup = line_up(as_settings(experiment.config), experiment.sweep)
     if not topology:
-        cpu.tune_for(lineup.members)  # which may make more devices, as it does for training
+        runtime.prepare_devices(lineup.members)  # as for training
     target = machine.described(topology) if topology else machine.local()
     facts = summary.summarize(lineup, target, arguments.shards)
     return json.dumps(facts) if arguments.json else text.as_text(facts)

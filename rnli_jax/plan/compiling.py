@@ -5,39 +5,35 @@ from typing import NamedTuple
 
 import jax
 
-from rnli_jax.plan import libtpu
+from rnli_jax.plan import compilers
 from rnli_jax.training.block import Block
+from rnli_jax.training.cost import trace_step
 
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
 
-class StepMemory(NamedTuple):
-    """Bytes on each device. If the compiler refused the step, they are what its message names, if anything."""
+class Compiled(NamedTuple):
+    """Bytes on each device: in all, and for temporary arrays.
+
+    If the compiler refused the step, `working` is None, and `bytes` are what its message names, if anything.
+    """
 
     bytes: int | None
-    refused: bool = False
+    working: int | None
 
 
-def trace_step(block: Block) -> jax.stages.Traced:
-    """On the widest batch, which needs the most memory, and on a state laid out as the step before leaves it."""
-    state, *others = block.abstract_arguments(block.batcher.widest_batch())
-    formats = jax.tree.broadcast(block.program.state_formats, state)
-    state = jax.tree.map(lambda leaf, form: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=form), state, formats)
-    return block.program.step.trace(state, *others)
-
-
-def step_memory(block: Block) -> StepMemory:
+def compile_step(block: Block) -> Compiled:
     lowered = trace_step(block).lower()
     try:
-        with libtpu.hushed():
+        with compilers.hushed():
             sizes = lowered.compile().memory_analysis()
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        return StepMemory(_bytes_named(str(error)), refused=True)
+        return Compiled(_bytes_named(str(error)), None)
     assert sizes is not None
     held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-    return StepMemory(held + sizes.temp_size_in_bytes + sizes.generated_code_size_in_bytes)
+    return Compiled(held + sizes.temp_size_in_bytes + sizes.generated_code_size_in_bytes, sizes.temp_size_in_bytes)
 
 
 def _bytes_named(message: str) -> int | None:

@@ -1,4 +1,4 @@
-"""What a plan is made for: a TPU slice that is only described, or this machine."""
+"""What a plan is made for: a TPU slice or some GPUs that are only described, or this machine."""
 
 import dataclasses
 import time
@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import topologies
 
+from rnli_jax import capacity, runtime
 from rnli_jax.mesh import describe_machine
-from rnli_jax.plan import libtpu
+from rnli_jax.plan import compilers
+from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import GIB, Topology
-from rnli_jax.training import memory
 from rnli_jax.training.estimate import product_rate
 
 _ON_ONE_HOST = ((1, 1), (2, 4))  # of a v5e or a v6e. Any other slice has four chips to a host.
@@ -27,14 +28,30 @@ class Machine:
     memory: int
     operations: float
     bandwidth: float
-    topology: Topology | None = None
+    topology: Topology | Cards | None = None
 
     @property
-    def is_cpu(self) -> bool:
-        return self.devices[0].platform == "cpu"
+    def platform(self) -> str:
+        return self.devices[0].platform
+
+    def room(self, memory_mb: int = 0) -> int:
+        return capacity.room(memory_mb, self.memory, self.platform)
 
 
-def described(topology: Topology) -> Machine:
+def described(topology: Topology | Cards) -> Machine:
+    return _gpus(topology) if isinstance(topology, Cards) else _slice(topology)
+
+
+def _gpus(cards: Cards) -> Machine:
+    card, layout = cards.card, f"1x1x{cards.devices}"
+    with compilers.hushed():
+        devices = topologies.get_topology_desc(
+            platform="cuda", target_config=card.target_config(), topology=layout
+        ).devices
+    return Machine(str(cards), devices, int(runtime.GPU_SHARE * card.memory), card.operations, card.bandwidth, cards)
+
+
+def _slice(topology: Topology) -> Machine:
     chip, options = topology.chip, dict[str, Any]()
     if topology.shape in _ON_ONE_HOST:
         options["chips_per_host_bounds"] = (*topology.shape, 1)
@@ -42,7 +59,7 @@ def described(topology: Topology) -> Machine:
         options["chip_config_name"] = "megacore"
     if topology.in_cubes:
         options["wrap"] = (True, True, True)
-    with libtpu.hushed():
+    with compilers.hushed():
         devices = topologies.get_topology_desc(str(topology), "tpu", **options).devices
     rates = chip.operations / chip.devices, chip.bandwidth / chip.devices
     return Machine(str(topology), devices, int(chip.memory * GIB), *rates, topology)
@@ -52,7 +69,7 @@ def local() -> Machine:
     """Its rates are measured. CPU devices share the cores."""
     on_cpu = jax.default_backend() == "cpu"
     operations = product_rate() / jax.device_count() if on_cpu else product_rate(size=8192)
-    return Machine(describe_machine(), jax.devices(), memory.device_memory(), operations, _bandwidth())
+    return Machine(describe_machine(), jax.devices(), capacity.device_memory(), operations, _bandwidth())
 
 
 def _bandwidth(numbers: int = 1 << 25, repeats: int = 3) -> float:

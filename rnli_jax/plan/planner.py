@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import jax
 
 from rnli_jax import console
 from rnli_jax.config.keys import TRACED, Settings
-from rnli_jax.plan.compiling import StepMemory, step_memory
+from rnli_jax.plan.compiling import Compiled, compile_step
 from rnli_jax.plan.machine import Machine
 from rnli_jax.plan.stand_ins import stand_in
 from rnli_jax.plan.timing import Effort
@@ -32,13 +31,18 @@ class Kind:
     def effort(self) -> Effort:
         return Effort.of(self.sample)
 
-    def blocks(self, members: Sequence[Settings], devices: Sequence[Any], device_bytes: int) -> list[Block]:
-        whole = dataclasses.replace(self.sample, members=members, devices=devices)
-        room = memory.room(whole.settings["mesh.memory_mb"], device_bytes)
-        return [whole.part(places) for places in memory.split_to_fit(whole, self.footprint, room)]
+    def blocks(
+        self,
+        members: Sequence[Settings],
+        machine: Machine,
+        compile_one: Callable[[Block], int | None] = lambda block: None,
+    ) -> list[Block]:
+        """With no `compile_one`, it goes by shapes alone."""
+        whole = dataclasses.replace(self.sample, members=members, devices=machine.devices)
+        return memory.arrange(whole, self.footprint, machine.room(whole.settings["mesh.memory_mb"]), compile_one).blocks
 
     def seconds(self, block: Block, machine: Machine) -> float:
-        return self.sample.planned_steps * self.effort.step_seconds(len(block.members), block.layout, machine)
+        return self.sample.planned_steps * self.effort.step_seconds(block, machine)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Planner:
         """`inherited` is a `Lineup`'s."""
         self.machine, self._inherited = machine, inherited or {}
         self._kinds: dict[Hashable, Kind] = {}
-        self._compiled: dict[Hashable, StepMemory] = {}
+        self._compiled: dict[Hashable, Compiled] = {}
         self._programs: dict[Hashable, Hashable] = {}
 
     @property
@@ -75,31 +79,32 @@ class Planner:
 
     def blocks(self, members: Sequence[Settings]) -> list[Block]:
         """Of one group."""
-        return self.kind(members[0]).blocks(members, self.machine.devices, self.machine.memory)
+        return self.kind(members[0]).blocks(members, self.machine, lambda block: self._compile(block).working)
 
     def need(self, block: Block) -> Need:
         footprint, layout = self.kind(block.settings).footprint, block.layout
-        local, compiled = layout.members_on_each(len(block.members)), self._step_memory(block)
+        local, compiled = layout.members_on_each(len(block.members)), self._compile(block)
         # A set that is being scored has a table of its own.
         outside = local * (footprint.held - footprint.state) + footprint.shared
-        if not compiled.refused:
+        if compiled.working is not None:
             return Need(compiled.bytes or 0, outside, refused=False)
-        estimated = footprint.on_each_device(len(block.members), layout) - outside
+        estimated = footprint.on_each_device(len(block.members), layout, block.in_turn) - outside
         return Need(max(compiled.bytes or estimated, local * footprint.state), outside, refused=True)
 
     def fits(self, block: Block) -> bool:
         need = self.need(block)
         return not need.refused and need.total <= self.machine.memory
 
-    def _step_memory(self, block: Block) -> StepMemory:
+    def _compile(self, block: Block) -> Compiled:
         """Blocks with one learner, one layout and arguments of the same shapes have one program."""
         layout, local = block.layout, block.layout.members_on_each(len(block.members))
-        alike = (self.kind(block.settings), layout, local)
+        mapped = (layout, local, block.in_turn or local == 1)
+        alike = (block.train, block.learner, block.batch_size, block.settings["data.batching"], *mapped)
         if alike not in self._programs:
             shapes = tuple(leaf.shape for leaf in jax.tree.leaves((block.batcher.widest_batch(), block.train.table)))
-            self._programs[alike] = (block.learner, layout, local, shapes)
+            self._programs[alike] = (block.learner, *mapped, shapes)
         if (program := self._programs[alike]) not in self._compiled:
             names = f"{block.settings['model.name']} with {block.settings['method.name']}"
-            console.note(f"compiling {names} for a mesh of {layout.grid} x {layout.data}")
-            self._compiled[program] = step_memory(block)
+            console.note(f"compiling {names} for a mesh of {layout.grid} x {layout.data}, {local:,} on each device")
+            self._compiled[program] = compile_step(block)
         return self._compiled[program]

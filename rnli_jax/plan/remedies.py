@@ -5,13 +5,16 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from rnli_jax.capacity import MB
 from rnli_jax.config.keys import Settings
+from rnli_jax.plan.machine import Machine
 from rnli_jax.plan.planner import Planner
-from rnli_jax.training import memory
 from rnli_jax.training.block import Block
 
 _COMPILED_VALUES = 2  # of each key
 _SHORTEST_LIMIT = 32  # tokens: a lower limit would cut ordinary sentences
+
+_Groups = Sequence[Sequence[Settings]]
 
 
 class Remedy(NamedTuple):
@@ -25,15 +28,15 @@ def _halvings(value: int, least: int = 1) -> Iterator[int]:
         yield value
 
 
-def _candidates(blocks: Sequence[Block], device_bytes: int) -> Iterator[tuple[str, Iterator[int]]]:
+def _candidates(blocks: Sequence[Block], machine: Machine) -> Iterator[tuple[str, Iterator[int]]]:
     """First those that leave the results as they are."""
 
     def most(key: str) -> int:
         return max(block.settings[key] for block in blocks)
 
     if any(len(block.members) > 1 for block in blocks):
-        room = min(memory.room(most("mesh.memory_mb"), device_bytes), 2 * memory.room(0, device_bytes))
-        yield "mesh.memory_mb", _halvings(room // memory.MB)
+        room = min(machine.room(most("mesh.memory_mb")), 2 * machine.room())
+        yield "mesh.memory_mb", _halvings(room // MB)
     for key in ("mesh.data", "mesh.grid"):
         yield key, iter([0] if most(key) else [])
     yield "train.batch_size", _halvings(max(block.batch_size for block in blocks))
@@ -42,32 +45,33 @@ def _candidates(blocks: Sequence[Block], device_bytes: int) -> Iterator[tuple[st
     yield "model.hidden", _halvings(most("model.hidden"))
 
 
-def find_remedy(groups: Sequence[Sequence[Settings]], planner: Planner) -> Remedy | None:
+def find_remedy(groups: _Groups, planner: Planner) -> Remedy | None:
     """None if no single setting is enough. A member whose own value is lower keeps it."""
 
-    def blocks_with(key: str, value: int) -> list[Block]:
-        lowered = ([{**each, key: min(each[key] or value, value)} for each in group] for group in groups)
-        return [block for group in lowered for block in planner.blocks(group)]
+    def lowered(key: str, value: int) -> _Groups:
+        return [[{**each, key: min(each[key] or value, value)} for each in group] for group in groups]
 
-    for key, values in _candidates([planner.blocks(group)[0] for group in groups], planner.machine.memory):
-        if (value := _highest_fit(list(values), functools.partial(blocks_with, key), planner)) is not None:
-            return Remedy(key, value, max(planner.need(block).total for block in blocks_with(key, value)))
+    for key, values in _candidates([planner.blocks(group)[0] for group in groups], planner.machine):
+        if (value := _highest_fit(list(values), functools.partial(lowered, key), planner)) is not None:
+            blocks = (block for group in lowered(key, value) for block in planner.blocks(group))
+            return Remedy(key, value, max(planner.need(block).total for block in blocks))
     return None
 
 
-def _highest_fit(values: Sequence[int], blocks_with: Callable[[int], list[Block]], planner: Planner) -> int | None:
+def _highest_fit(values: Sequence[int], groups_with: Callable[[int], _Groups], planner: Planner) -> int | None:
     """Of falling values. Shapes overstate the need, so the search starts where they fit and then goes back up."""
 
     def fits(value: int) -> bool:
-        return all(map(planner.fits, blocks_with(value)))
+        return all(planner.fits(block) for group in groups_with(value) for block in planner.blocks(group))
 
-    likely = (value for value in values if all(_seems_to_fit(block, planner) for block in blocks_with(value)))
+    likely = (value for value in values if all(_seems_to_fit(group, planner) for group in groups_with(value)))
     if (found := next(filter(fits, itertools.islice(likely, _COMPILED_VALUES)), None)) is None:
         return None
     return max(itertools.takewhile(fits, reversed(values[: values.index(found) + 1])))
 
 
-def _seems_to_fit(block: Block, planner: Planner) -> bool:
+def _seems_to_fit(group: Sequence[Settings], planner: Planner) -> bool:
     """By shapes alone, which spares compiling what is hopeless."""
-    footprint = planner.kind(block.settings).footprint
-    return footprint.on_each_device(len(block.members), block.layout) <= planner.machine.memory
+    kind, machine = planner.kind(group[0]), planner.machine
+    blocks = kind.blocks(group, machine)
+    return all(kind.footprint.on_each_device(len(block.members), block.layout) <= machine.memory for block in blocks)

@@ -1,13 +1,15 @@
 """Deals a sweep out to shards, and looks for the slices that would waste least on it."""
 
 import collections
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rnli_jax.config.keys import Settings
+from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import Topology
 from rnli_jax.plan.planner import Kind, Planner
-from rnli_jax.training import memory, planning
+from rnli_jax.training import planning
 
 _MOST_SHARDS = 64
 # Advice must cut the product of the time and the cost by this much, since both are only estimates.
@@ -20,7 +22,7 @@ Shares = Mapping[int, Sequence[Sequence[int]]]
 class Rental(NamedTuple):
     """Slices, one for each shard. Each is paid for until its own shard is done."""
 
-    topology: Topology
+    topology: Topology | Cards
     shards: int
     seconds: float
     device_seconds: float
@@ -63,7 +65,7 @@ class _Pricer:
         self._members, self._machine, self._kinds = members, planner.machine, list(map(planner.kind, members))
         self._known: dict[tuple[Kind, int, int], tuple[float, int] | None] = {}
 
-    def rental(self, topology: Topology, shares: Shares) -> Rental | None:
+    def rental(self, topology: Topology | Cards, shares: Shares) -> Rental | None:
         """None if some block could not run there."""
         seconds, idle = [], 0
         for groups in shares.values():
@@ -84,8 +86,8 @@ class _Pricer:
         settings, machine = kind.sample.settings, self._machine
         if max(settings["mesh.grid"], 1) * max(settings["mesh.data"], 1) > devices:
             return None
-        blocks = kind.blocks([settings] * count, machine.devices[:devices], machine.memory)
-        if kind.footprint.on_each_device(len(blocks[0].members), blocks[0].layout) > memory.room(0, machine.memory):
+        blocks = kind.blocks([settings] * count, dataclasses.replace(machine, devices=machine.devices[:devices]))
+        if kind.footprint.on_each_device(len(blocks[0].members), blocks[0].layout) > machine.room():
             return None
         idle = max(block.layout.idle_devices(len(block.members), block.batch_size) for block in blocks)
         return sum(kind.seconds(block, machine) for block in blocks), idle

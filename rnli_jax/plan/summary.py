@@ -93,6 +93,8 @@ def _describe(block: Block, planner: Planner) -> Facts:
         "members": members,
         "mesh": {"grid": layout.grid, "data": layout.data},
         "members_per_device": local,
+        "in_turn": block.in_turn and local > 1,
+        "precision": block.precision,
         "idle_devices": layout.idle_devices(members, block.batch_size),
         "fits": planner.fits(block),
         "compiles": not need.refused,

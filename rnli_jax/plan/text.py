@@ -77,7 +77,7 @@ def _row(blocks: Sequence[Facts]) -> tuple[str, ...]:
         first["method"],
         f"{first['members']:,}",
         "{grid} x {data}".format(**first["mesh"]),
-        f"{first['members_per_device']:,}",
+        f"{first['members_per_device']:,}" + " in turn" * first["in_turn"],
         _bytes(most("bytes_per_device")) + ("" if first["fits"] else " (over)"),
         f"{most('idle_devices'):,}",
         _scaled(most("operations_per_step"), 1000, ("", "k", "M", "G", "T", "P")),
@@ -128,6 +128,6 @@ def _advice(advice: Facts) -> str:
     shards, topology = advice["shards"], advice["topology"]
     where, flags = f"one {topology}", f"--topology {topology}"
     if shards > 1:
-        where, flags = f"{shards} slices of {topology}, each with one --shard I/{shards},", f"{flags} --shards {shards}"
+        where, flags = f"{shards} jobs, each on {topology} with one --shard I/{shards},", f"{flags} --shards {shards}"
     idle = counted(advice["idle_devices"], "device")
     return f"Better: {where} would take an estimated {_time(advice)}, with {idle} idle. Check it with {flags}."

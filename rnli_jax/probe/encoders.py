@@ -35,7 +35,7 @@ def _draw(model: PairModel, seed: int, table: WordTable, hypothesis: Tokens) -> 
 
 def untrained_weights(model: PairModel, seed: int, train: Encoded) -> Any:
     """Newly drawn weights for all that a hypothesis passes through. Tuned word vectors start from the set's own."""
-    _, tokens = next(sentence_batches(train.hypotheses, np.arange(1), _PLACES, 1))
+    _, tokens = next(sentence_batches(train.hypotheses, np.arange(1), _PLACES, 1, len(train.table.ids)))
     return _draw(model, seed, train.table, tokens)
 
 
@@ -43,6 +43,8 @@ def hypothesis_vectors(model: PairModel, params: Any, table: WordTable, hypothes
     """`(hypotheses, features)`, with each distinct one encoded once."""
     rows, places = distinct(hypotheses)
     params, table = jax.device_put((params, table))
-    batches = sentence_batches(hypotheses, rows, _PLACES, 1)
+    batches = sentence_batches(hypotheses, rows, _PLACES, 1, len(table.ids))
+    if jax.default_backend() != "cpu":
+        batches = ((part, tokens.static()) for part, tokens in batches)
     parts = [np.asarray(_encode(model, params, table, tokens))[: part.stop - part.start] for part, tokens in batches]
     return np.concatenate(parts)[places]

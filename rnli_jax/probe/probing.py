@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -31,15 +31,6 @@ def _own_heads(run: StoredRun, member: int, params: Any, task: Task, vectors: ND
     return statistics.fmean(metrics.accuracies(np.stack(guesses), run.record.provenance(member).classes, scored.labels))
 
 
-def _weights(run: StoredRun, members: Sequence[int]) -> Iterator[tuple[int, Any]]:
-    """Each block's checkpoint is read once."""
-    for block, _ in run.blocks:
-        if own := sorted(set(members).intersection(block.members)):
-            stacked = run.read_weights(own)[1]
-            for row, member in enumerate(own):
-                yield member, jax.tree.map(functools.partial(np.take, indices=row, axis=0), stacked)
-
-
 def _tasks(run: StoredRun, members: Sequence[int], train: str | None, data: str | None, pairs: int) -> dict[int, Task]:
     """Members that read the same data in the same way share one."""
     firsts: dict[tuple[int, int], int] = {}
@@ -59,8 +50,9 @@ def probe(run: StoredRun, members: Sequence[int], train: str | None, data: str |
         params = encoders.untrained_weights(model, seed, task.train)
         return task.probe(model, params, task.scored_vectors(model, params))
 
-    for member, params in _weights(run, members):
+    for member in members:
         console.note(f"probing {run.record.label(member)}")
+        params = jax.tree.map(lambda leaf: leaf[0], run.read_weights([member])[1])
         task, model = tasks[member], run.method(member).model
         vectors = task.scored_vectors(model, params["model"])
         trained = task.probe(model, params["model"], vectors)

@@ -9,21 +9,23 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import math
 import re
 import sys
 import textwrap
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import tensorstore
 from orbax.checkpoint import v1 as ocp
 
-from rnli_jax import console, processes, storage
+from rnli_jax import capacity, console, processes, storage
 from rnli_jax.buckets.path import BucketPath, in_parallel
 from rnli_jax.errors import UserError
 from rnli_jax.mesh import fetch
@@ -35,19 +37,22 @@ _T = TypeVar("_T")
 # The one before the latest is what a torn or damaged latest falls back to.
 KEPT = 2
 _BYTES_IN_FLIGHT = 64 << 20
-# A save to a bucket makes hundreds of requests, while a thousand steps may take seconds.
-_SECONDS_BETWEEN_BUCKET_SAVES = 120.0
+# Arrays are stored in pieces of at most this, cut between members first, so that one member can be read alone.
+_CHUNK_BYTES = 16 << 20
+# A checkpoint holds at most the weights, two moments and the best weights, in at most three parts.
+_COPIES_OF_WEIGHTS, _PARTS = 4, 3
+_SHARE_OF_HOST = 0.5  # of its free memory, for the copy that is written in the background
 _COMMIT_MARKER = "commit_success.txt"
+
+
+def _bits(array: Any) -> Any:
+    return array.astype(np.uint32) if array.dtype == bool else array.view(np.uint32)
 
 
 @jax.jit
 def _sum_of_bits(tree: Any) -> jax.Array:
     """A wrapping sum for each member, which comes out the same on any mesh."""
-
-    def bits(leaf: jax.Array) -> jax.Array:
-        return leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf.view(jnp.uint32)
-
-    sums = (bits(leaf).sum(axis=range(1, leaf.ndim), dtype=jnp.uint32) for leaf in jax.tree.leaves(tree))
+    sums = (_bits(leaf).sum(axis=range(1, leaf.ndim), dtype=jnp.uint32) for leaf in jax.tree.leaves(tree))
     return functools.reduce(jnp.add, sums)
 
 
@@ -55,19 +60,29 @@ def _checksums(tree: Any, members: int) -> list[int]:
     return fetch(_sum_of_bits(tree))[:members].tolist()
 
 
-def _loading() -> ocp.Context:
+def _in_flight(arrays: Any) -> int:
+    """With no limit, Orbax buffers a copy of the whole checkpoint. It refuses a limit below its largest array."""
+    return _BYTES_IN_FLIGHT + max(map(capacity.size_of, jax.tree.leaves(arrays)), default=0)
+
+
+def _loading(arrays: Any = None) -> ocp.Context:
     context = ocp.Context()
     # The padding of the member axis depends on the mesh. The checksums catch any other change of shape.
     context.array.loading.enable_padding_and_truncation = True
+    context.memory.read_concurrent_bytes = _in_flight(arrays)
     return context
 
 
-def _saving(weights: Any) -> ocp.Context:
-    """A save shares the CPU and the memory with the steps that run beside it."""
+def _saving(weights: Any, host_bytes: int | None) -> ocp.Context:
+    """With `host_bytes`, arrays leave the devices only as they are written, so they must not change until the end."""
     context = ocp.Context()
     context.array.saving.use_compression = False  # trained weights hardly compress
-    # With no limit, Orbax buffers a copy of the whole checkpoint. It refuses a limit below its largest array.
-    context.memory.write_concurrent_bytes = _BYTES_IN_FLIGHT + max(leaf.nbytes for leaf in jax.tree.leaves(weights))
+    context.array.saving.storage_options.chunk_byte_size = _CHUNK_BYTES
+    context.array.saving.storage_options.shard_axes = (0,)
+    context.memory.write_concurrent_bytes = _in_flight(weights)
+    if host_bytes is not None:
+        context.memory.transfer_concurrent_bytes = max(host_bytes // _PARTS, _in_flight(weights))
+        context.memory.is_prioritized_key_fn = lambda path: False  # the limit spares those that are
     return context
 
 
@@ -109,21 +124,47 @@ class Checkpoint:
         facts = storage.check_format(stored.custom_metadata, path)
         return cls(path, Progress.from_json(facts["progress"]), facts["checksums"], stored.metadata)
 
-    def read(self, part: str, like: Any = None) -> Any:
-        """One part, with the shapes and shardings of `like`, or else as NumPy arrays."""
-        if like is None:
-            like = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), self.shapes[part])
-        with _loading():
+    def read(self, part: str, like: Any) -> Any:
+        """One part of all the members, on devices, with the shapes and shardings of `like`."""
+        with _loading((like, self.shapes[part])):
             tree = ocp.load_checkpointables(str(self.path), {part: like})[part]
-        if _checksums(tree, len(self.progress.members)) != self.checksums[part]:
-            raise ValueError(f"its {part} do not match their checksum")
+        self._check(part, range(len(self.progress.members)), _checksums(tree, len(self.progress.members)))
         return tree
+
+    def arrays(self, part: str, rows: Sequence[int]) -> Iterator[np.ndarray]:
+        """Some members' rows of each array of a part. The checksums are checked after the last."""
+        sums = np.zeros(len(rows), np.uint32)
+        paths = (path for path, _ in jax.tree.leaves_with_path(self.shapes[part]))
+        for store in _open_arrays(
+            self.path / part, [jax.tree_util.keystr(p, simple=True, separator=".") for p in paths]
+        ):
+            array = store[list(rows)].read().result()
+            sums += _bits(array).reshape(len(rows), math.prod(array.shape[1:])).sum(axis=1, dtype=np.uint32)
+            yield array
+        self._check(part, rows, sums.tolist())
+
+    def _check(self, part: str, rows: Sequence[int], sums: list[int]) -> None:
+        if sums != [self.checksums[part][row] for row in rows]:
+            raise ValueError(f"its {part} do not match their checksum")
+
+
+def _open_arrays(folder: Location, names: Sequence[str]) -> list[Any]:
+    """Orbax reads only whole arrays, so rows come from TensorStore, in the layout that Orbax documents."""
+    if isinstance(folder, BucketPath):
+        base = {"driver": "gcs", "bucket": folder.bucket, "path": f"{folder.key}/"}
+    else:
+        base = {"driver": "file", "path": f"{folder.resolve()}/"}  # it refuses `..`
+    database = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
+    opening = [tensorstore.open({"driver": "zarr3"}, kvstore=database / f"{name}/", read=True) for name in names]
+    return [each.result() for each in opening]
 
 
 def whole_step(checkpoint: Checkpoint) -> int:
-    """The checkpoint's step, once all of it has been read and found whole."""
-    for part in checkpoint.checksums:
-        checkpoint.read(part)
+    """The checkpoint's step, once it has been read and found whole. Each process reads a share of the members."""
+    if rows := range(jax.process_index(), len(checkpoint.progress.members), jax.process_count()):
+        for part in checkpoint.checksums:
+            for _ in checkpoint.arrays(part, rows):
+                pass
     return checkpoint.progress.step
 
 
@@ -195,7 +236,11 @@ class Saver:
 
     def __init__(self, directory: Location, weights: Any, latest_step: int = 0) -> None:
         """`weights` shows the sizes to come. Checkpoints after `latest_step` were unreadable, and are set aside."""
-        self._directory, self._saved_at = directory, time.monotonic()
+        self._directory, self._saved_at = directory, -math.inf
+        budget = int(_SHARE_OF_HOST * capacity.free_on_host())
+        self._waits = processes.any_process(
+            _COPIES_OF_WEIGHTS * capacity.size_of(weights) / jax.process_count() > budget
+        )
 
         def set_aside() -> None:
             with storage.reporting_write_faults(directory):
@@ -207,17 +252,15 @@ class Saver:
         with self._reporting_faults():
             self._checkpointer = ocp.training.Checkpointer(
                 str(directory),
-                context=_saving(weights),
+                context=_saving(weights, budget if self._waits else None),
                 preservation_policy=ocp.training.preservation_policies.LatestN(KEPT),
                 cleanup_tmp_directories=True,
             )
 
-    def is_too_soon(self) -> bool:
-        """Whether to skip a save that is not needed. Every process must ask, and all get the same answer."""
-        if not isinstance(self._directory, BucketPath):
-            return False
-        is_recent = time.monotonic() - self._saved_at < _SECONDS_BETWEEN_BUCKET_SAVES
-        return processes.any_process(is_recent or self._checkpointer.is_saving_in_progress())
+    def is_too_soon(self, minutes: float) -> bool:
+        """Whether to skip a periodic save. The first never is. Every process must ask, and all get the same answer."""
+        is_recent = time.monotonic() - self._saved_at < 60 * minutes
+        return minutes > 0 and processes.any_process(is_recent or self._checkpointer.is_saving_in_progress())
 
     def save(self, progress: Progress, parts: Mapping[str, Any]) -> None:
         """Returns once the arrays are copied, after which they may be donated."""
@@ -226,6 +269,8 @@ class Saver:
         self.wait()
         with self._reporting_faults():
             self._checkpointer.save_checkpointables_async(progress.step, dict(parts), force=True, custom_metadata=facts)
+        if self._waits:
+            self.wait()
         self._saved_at = time.monotonic()
 
     def wait(self) -> None:

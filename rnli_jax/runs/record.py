@@ -75,6 +75,7 @@ class Record:
     Attributes:
         absent: The SPECs that `data.skip_absent` has taken out of the config and the sweep.
         machine: What the run was started on.
+        precisions: What a value of `model.precision` stands for in this run, where that is another value.
     """
 
     config: Settings
@@ -85,14 +86,23 @@ class Record:
     exported: bool = False
     absent: Sequence[str] = ()
     machine: str = ""
+    precisions: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
-    def members(self) -> list[dict[str, Any]]:
+    def _as_given(self) -> list[dict[str, Any]]:
         return sweeps.member_settings(self.config, self.sweep)
 
     @functools.cached_property
+    def members(self) -> list[dict[str, Any]]:
+        """Each member's settings, with the precision that it is trained in."""
+        return [
+            {**each, "model.precision": self.precisions.get(each["model.precision"], each["model.precision"])}
+            for each in self._as_given
+        ]
+
+    @functools.cached_property
     def names(self) -> list[dict[str, Any]]:
-        return sweeps.member_names(self.members, self.sweep)
+        return sweeps.member_names(self._as_given, self.sweep)
 
     @property
     def identity(self) -> list[Any]:
@@ -120,16 +130,24 @@ class Record:
 
         # A key added since the run was stored has a default that leaves the run as it was.
         config = {name: key.default for name, key in KEYS.items()} | restored(content["config"])
+        sweep = [restored(overrides) for overrides in content["sweep"]]
         return cls(
             config,
-            [restored(overrides) for overrides in content["sweep"]],
+            sweep,
             [Provenance(**provenance) for provenance in content["provenances"]],
             content["member_provenances"],
             content["versions"],
             content["exported"],
             content.get("absent", ()),
             content.get("machine", ""),
+            content["precisions"] if "precisions" in content else _first_precisions(config, sweep),
         )
+
+
+def _first_precisions(config: Settings, sweep: Sequence[Settings]) -> dict[str, str]:
+    """Of a run that records none. Its arrays were all float32, and `bfloat16` gave a CPU's or TPU's usual products."""
+    used = {each.get("model.precision", config["model.precision"]) for each in sweep}
+    return {name: "default" for name in ("auto", "bfloat16") if name in used}
 
 
 def library_versions() -> dict[str, str]:
@@ -150,6 +168,8 @@ def check_same_settings(stored: Record, wanted: Record, folder: object) -> None:
     """Refuses a resume whose settings would compute something else, naming the key."""
     if stored.exported:
         raise UserError(f"{folder} holds an exported model, which cannot be resumed. Choose another --workdir.")
+    if not wanted.precisions:  # it has not chosen yet, and a resume takes the run's own
+        wanted = dataclasses.replace(wanted, precisions=stored.precisions)
     if len(stored.members) != len(wanted.members):
         swept = ", ".join(sorted({key for each in (*stored.sweep, *wanted.sweep) for key in each}))
         sizes = f"{len(stored.members):,} members, not {len(wanted.members):,}"

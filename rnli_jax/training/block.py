@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from rnli_jax import precision
 from rnli_jax.config.keys import Settings
 from rnli_jax.data.batching import Batch, Batcher
 from rnli_jax.data.inputs import Encoded, WordTable
@@ -26,21 +27,32 @@ from rnli_jax.training.step import Controls, Learner, TrainState
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Block:
-    """`devices` are by default all that JAX sees. On those of a described TPU slice, it can only be compiled."""
+    """Members with the same untraced settings, and their training set.
+
+    Attributes:
+        devices: By default, all that JAX sees. On those of a described machine, the block can only be compiled.
+        in_turn: Whether a device's members step one after another, rather than batched. See `memory.arrange`.
+    """
 
     members: Sequence[Settings]
     classes: Sequence[str]
     train: Encoded
     devices: Sequence[Any] | None = None
+    in_turn: bool = True
 
     @property
     def settings(self) -> Settings:
         """Good for every key but the traced ones."""
         return self.members[0]
 
+    @property
+    def precision(self) -> str:
+        return precision.resolved(self.settings, self.layout.devices[0])
+
     @functools.cached_property
     def learner(self) -> Learner:
-        return build_learner(self.settings, len(self.classes), self.train.trained_words, self.train.architecture)
+        settings = {**self.settings, "model.precision": self.precision}
+        return build_learner(settings, len(self.classes), self.train.trained_words, self.train.architecture)
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -63,14 +75,15 @@ class Block:
 
     @property
     def program(self) -> Program:
-        return program_for(self.learner, self.layout, self._structure_to_lay_out)
+        in_turn = self.in_turn or self.layout.members_on_each(len(self.members)) == 1  # for one, both are the same
+        return program_for(self.learner, self.layout, in_turn, self._structure_to_lay_out)
 
     @functools.cached_property
     def _structure_to_lay_out(self) -> Any:
         """Only a TPU needs telling how to store trained word vectors."""
         if self.layout.platform != "tpu" or not self.learner.method.model.words:
             return None
-        return jax.tree.structure(self.member_shapes(next(self.batcher.batches()))[0])
+        return jax.tree.structure(self.member_state)
 
     @functools.cached_property
     def batcher(self) -> Batcher:
@@ -83,6 +96,7 @@ class Block:
             by_length=self.settings["data.batching"] == "length",
             random_premises=self.learner.method.needs_random_premises,
             row_multiple=self.layout.data,
+            static=self.layout.is_accelerated,
         )
 
     @functools.cached_property
@@ -125,11 +139,17 @@ class Block:
             active=column([member.stopped is None for member in progress.members], bool),
         )
 
-    def member_shapes(self, batch: Batch) -> tuple[TrainState, Controls]:
-        """The shapes of one member's state and controls."""
+    @functools.cached_property
+    def member_controls(self) -> Controls:
+        """The shapes of one member's controls."""
         columns = self._host_controls(self.first_progress())
-        controls = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((), leaf.dtype), columns)
-        return jax.eval_shape(self.learner.initial_state, controls, batch, self.train.table), controls
+        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((), leaf.dtype), columns)
+
+    @functools.cached_property
+    def member_state(self) -> TrainState:
+        """The shapes of one member's state."""
+        arguments = self.member_controls, next(self.batcher.batches()), self.train.table
+        return jax.eval_shape(self.learner.initial_state, *arguments)
 
     def abstract_arguments(self, batch: Batch) -> tuple[Any, ...]:
         """What `Program.step` takes, as shapes and shardings with no arrays behind the state."""
@@ -137,7 +157,7 @@ class Block:
         def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((len(self.members), *leaf.shape), leaf.dtype)
 
-        state, controls = self.layout.describe_members(jax.tree.map(stacked, self.member_shapes(batch)))
+        state, controls = self.layout.describe_members(jax.tree.map(stacked, (self.member_state, self.member_controls)))
         return state, self.program.sums_of(controls.learning_rate), controls, batch, self.train.table
 
     def abstract_state(self) -> Any:

@@ -19,6 +19,7 @@ _STEPS_BETWEEN_POLLS = 10
 class StopRequest:
     def __init__(self) -> None:
         self._signal: int | None = None
+        self._steps_unasked = 0
 
     def handle(self, number: int, frame: FrameType | None) -> None:
         if self._signal is not None and number == signal.SIGINT:
@@ -28,10 +29,12 @@ class StopRequest:
         with contextlib.suppress(OSError):
             os.write(2, b"\nsaving before stopping; Ctrl-C now stops without saving\n")
 
-    def is_due(self, step: int | None = None) -> bool:
+    def is_due(self, after_steps: int = _STEPS_BETWEEN_POLLS) -> bool:
         """Whether to stop here. Every process gets the same answer, so all of them save the same step."""
-        if jax.process_count() > 1 and step is not None and step % _STEPS_BETWEEN_POLLS:
+        self._steps_unasked += after_steps
+        if jax.process_count() > 1 and self._steps_unasked < _STEPS_BETWEEN_POLLS:
             return False
+        self._steps_unasked = 0
         return processes.any_process(self._signal is not None)
 
     def leave(self) -> NoReturn:

@@ -1,11 +1,12 @@
 """One job's blocks: fits each to the memory, trains it, scores it and stores its results."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rnli_jax import console, processes
+from rnli_jax import capacity, console, processes
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.evaluation.scored import Scored
@@ -14,6 +15,7 @@ from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.record import Record
 from rnli_jax.training import memory
 from rnli_jax.training.block import Block
+from rnli_jax.training.cost import working_bytes
 from rnli_jax.training.loop import train_block
 from rnli_jax.training.materials import Materials
 from rnli_jax.training.registry import Work
@@ -21,7 +23,7 @@ from rnli_jax.training.warm_start import Source, with_pretrained
 
 # Merging reads every block's results, so a sweep of many quick blocks does not do it after each.
 _SECONDS_BETWEEN_MERGES = 30.0
-_WORTH_A_NOTE = 100 * memory.MB
+_WORTH_A_NOTE = 100 * capacity.MB
 
 
 @dataclasses.dataclass
@@ -42,15 +44,16 @@ class Job:
         return len(left)
 
     def _resume(self, members: Sequence[int]) -> None:
-        self._train(self._block(members), self.folder.block(members))
+        (block,) = arranged(self._block(members), splits=False)
+        self._train(block, self.folder.block(members))
 
     def _start(self, members: Sequence[int]) -> None:
         """Trains a group, in as few blocks as the memory allows."""
         if self._waits(members):
             return
-        whole = self._block(members)
-        for places in _fitted(whole):
-            self._train(whole.part(places), self._add([members[place] for place in places]))
+        indices = iter(members)
+        for block in arranged(self._block(members), splits=True):
+            self._train(block, self._add(list(itertools.islice(indices, len(block.members)))))
 
     def _add(self, members: Sequence[int]) -> BlockFolder:
         processes.on_leader(lambda: self.folder.add_block(members, self.shard).members)
@@ -116,31 +119,36 @@ class Job:
         processes.on_leader(publish)
 
 
-def _fitted(block: Block) -> list[Sequence[int]]:
-    members = len(block.members)
+def arranged(group: Block, *, splits: bool) -> list[Block]:
+    """As `memory.arrange`, for this machine."""
+    members, layout = len(group.members), group.layout
     if members == 1:
-        return [[0]]
-    footprint = memory.Footprint.of(block)
-    capacity = processes.on_leader(lambda: memory.room(block.settings["mesh.memory_mb"], memory.device_memory()))
-    parts = memory.split_to_fit(block, footprint, capacity)
-    needed = footprint.on_each_device(members, block.layout)
-    advice = f", so they train in {len(parts)} blocks" if len(parts) > 1 else ""
-    if advice or needed > _WORTH_A_NOTE:
+        return [group]
+    asked = group.settings["mesh.memory_mb"]
+    room = processes.on_leader(lambda: capacity.room(asked, capacity.device_memory(), layout.platform))
+
+    def compile_one(block: Block) -> int | None:
+        own = working_bytes(block)  # every process compiles, but all must go by one figure
+        return processes.on_leader(lambda: own)
+
+    found = memory.arrange(group, memory.Footprint.of(group), room, compile_one, splits=splits)
+    advice = f", so they train in {len(found.blocks)} blocks" if len(found.blocks) > 1 else ""
+    if advice or found.needed > _WORTH_A_NOTE:
         console.note(
-            f"{members} members need about {needed / memory.MB:,.0f} MB on each device, which has room for "
-            f"{capacity / memory.MB:,.0f} MB{advice}"
+            f"{members} members need about {found.needed / capacity.MB:,.0f} MB on each device, which has room for "
+            f"{room / capacity.MB:,.0f} MB{advice}"
         )
-    return parts
+    return found.blocks
 
 
 def _announce(block: Block, labels: Sequence[str]) -> None:
     who = labels[0] if len(labels) == 1 else f"{len(labels)} members of {block.settings['method.name']}"
     layout, train = block.layout, block.train
+    manner = (", in turn" if block.in_turn else ", batched") * (layout.members_on_each(len(labels)) > 1)
     console.note(
         f"training {who} on {train.name}: {len(train):,} pairs, {train.coverage:.1f}% of tokens with a vector, "
-        f"{block.planned_steps:,} steps, mesh {layout.grid} x {layout.data} ({layout.platform})"
+        f"{block.planned_steps:,} steps, mesh {layout.grid} x {layout.data} ({layout.platform}), "
+        f"precision {block.precision}{manner}"
     )
-    if block.settings["model.precision"] == "bfloat16" and layout.platform == "cpu":
-        console.warn("model.precision=bfloat16 is for accelerators. On a CPU, XLA may keep to float32.")
     if waste := layout.describe_waste(len(labels), block.batch_size):
         console.warn(waste)

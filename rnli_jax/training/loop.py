@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 import statistics
 import time
@@ -20,6 +21,7 @@ from rnli_jax.runs.logs import MetricsLog
 from rnli_jax.runs.progress import MemberProgress, Progress
 from rnli_jax.training import schedule
 from rnli_jax.training.block import Block
+from rnli_jax.training.dispatch import Dispatcher
 from rnli_jax.training.interrupts import StopRequest, deferred_signals
 from rnli_jax.training.snapshot import Snapshot
 
@@ -69,7 +71,8 @@ class _Loop:
         self._block, self._dev, self._snapshot = block, dev, snapshot
         self._saver, self._log, self._stop, self._labels = saver, log, stop, labels
         self._epoch_steps = block.batcher.steps_per_epoch
-        self._batches = map(block.program.feed, block.batcher.batches(self._step))
+        self._batches, self._dispatcher = block.batcher.batches(self._step), Dispatcher(block)
+        self._saved_step = self._step
         self._zero_sums = self._sums = block.program.zero_sums(block.controls(snapshot.progress))
 
     @property
@@ -87,41 +90,45 @@ class _Loop:
         """Returns at the end of training or on a stop request, with a save of the last step under way."""
         while self._step < self._block.planned_steps and any(each.stopped is None for each in self._members):
             if self._stop.is_due():
-                return
+                break
             stretch = self._epoch_steps * self._block.settings["train.dev_epochs"]
             end = min((self._step // stretch + 1) * stretch, self._block.planned_steps)
             epochs = (math.ceil(step / self._epoch_steps) for step in (end, self._block.planned_steps))
             title, started = "epoch {}/{}".format(*epochs), time.monotonic()
             if self._train_until(end, title):
                 self._end_epoch(title, started)
+                self._save_unless_too_soon()
+        if self._step != self._saved_step:
             self._save()
 
     def _train_until(self, end: int, title: str) -> bool:
         """False if a stop request cut the epoch short."""
         settings, snapshot = self._block.settings, self._snapshot
         controls = self._block.controls(snapshot.progress)
+        intervals = settings["train.checkpoint_steps"], settings["train.log_steps"]
         with console.progress(title, self._block.planned_steps, "step", initial=self._step) as bar:
             while True:
-                previous = self._sums
-                snapshot.state, self._sums = self._block.program.step(
-                    snapshot.state, previous, controls, next(self._batches), self._block.table
+                count = min(
+                    self._dispatcher.most_steps, end - self._step, *(n - self._step % n for n in intervals if n)
                 )
-                # The host stays one step ahead: enough to hide its work, and the bar and a stop stay prompt.
+                previous, batches = self._sums, list(itertools.islice(self._batches, count))
+                snapshot.state, self._sums = self._dispatcher.run(snapshot.state, previous, controls, batches)
+                # The host stays one dispatch ahead: enough to hide its work, and the bar and a stop stay prompt.
                 jax.block_until_ready(previous)
-                self._update(step=self._step + 1)
-                bar.update()
+                self._update(step=self._step + count)
+                bar.update(count)
 
-                stopping = self._stop.is_due(self._step)
-                saving = _is_multiple(self._step, settings["train.checkpoint_steps"])
-                if self._step == end or stopping or saving or _is_multiple(self._step, settings["train.log_steps"]):
+                stopping = self._stop.is_due(after_steps=count)
+                saving, logging = (_is_multiple(self._step, interval) for interval in intervals)
+                if self._step == end or stopping or saving or logging:
                     bar.set_postfix(self._flush_metrics(), refresh=False)
                 # A checkpoint at an epoch's last step must come after its evaluation.
                 if self._step == end or not any(map(_is_running, self._members)):
                     return True
                 if stopping:
                     return False
-                if saving and not self._saver.is_too_soon():
-                    self._save()
+                if saving:
+                    self._save_unless_too_soon()
 
     def _flush_metrics(self) -> dict[str, float]:
         """Logs each member's means since the last time, notes any divergence, and returns a summary."""
@@ -169,7 +176,12 @@ class _Loop:
         spread = f"{high:.2f}" if len(scored) == 1 else f"{low:.2f} to {high:.2f} over {len(scored)} members"
         console.note(f"{title}: {self._dev.name} {spread}, step {self._step}, {time.monotonic() - started:.1f} s")
 
+    def _save_unless_too_soon(self) -> None:
+        if not self._saver.is_too_soon(self._block.settings["train.checkpoint_minutes"]):
+            self._save()
+
     def _save(self) -> None:
+        self._saved_step = self._step
         self._log.flush()  # a resume logs nothing again from before its checkpoint
         self._saver.save(self._snapshot.progress, self._snapshot.parts())
 

@@ -1,31 +1,24 @@
-"""How much memory a block needs on each device, worked out from shapes alone, and how much there is."""
+"""How much memory a block needs on each device, and how a group of members is arranged to fill one."""
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import psutil
 
-from rnli_jax.data.batching import round_up
-from rnli_jax.members import take_turns
+from rnli_jax.capacity import MB, size_of
+from rnli_jax.data.shapes import round_up
+from rnli_jax.evaluation.scoring import held_bytes
 from rnli_jax.mesh import Layout
 from rnli_jax.training import planning
 from rnli_jax.training.block import Block
+from rnli_jax.training.cost import fills_a_device, one_on_each_device, working_bytes
 from rnli_jax.training.word_rows import is_table
 
-MB = 1 << 20
-# The rest is left to fragmentation, compiled programs and whatever else the machine runs.
-_USABLE_SHARE = 0.8
 _TPU_TILE = (128, 8)  # from the last axis backwards
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def size_of(tree: Any) -> int:
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+# Members that need less than this to work in, all batched, are not worth a compilation to learn the exact figure.
+_NEGLIGIBLE = 64 * MB
 
 
 def _tiled_size_of(tree: Any) -> int:
@@ -40,7 +33,7 @@ def _tiled_size_of(tree: Any) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Footprint:
-    """Bytes, for members like those of some block.
+    """Bytes, for members like those of some block. All but `working` come from shapes alone.
 
     Attributes:
         shared: The word vectors.
@@ -52,6 +45,8 @@ class Footprint:
         weights: One member's weights.
         activations: What one member's forward pass leaves for its backward pass, on the widest whole batch.
         rows: Of that batch.
+        scoring: What each member holds while a set is scored.
+        working: The temporary arrays of one member's compiled step, once they are known.
     """
 
     shared: int
@@ -62,11 +57,13 @@ class Footprint:
     weights: int
     activations: int
     rows: int
+    scoring: int
+    working: int | None = None
 
     @classmethod
     def of(cls, block: Block) -> "Footprint":
         learner, batch, table = block.learner, block.unpadded().batcher.widest_batch(), block.train.table
-        state, controls = block.member_shapes(batch)
+        state, controls = block.member_state, block.member_controls
 
         def backward_pass(state: Any, *arguments: Any) -> Any:
             return jax.vjp(lambda params: learner.loss(params, state.steps, *arguments)[0], state.params)[1]
@@ -83,43 +80,64 @@ class Footprint:
             weights=size_of(state.params),
             activations=size_of(jax.eval_shape(backward_pass, state, controls, batch, table)),
             rows=block.batch_size,
+            scoring=held_bytes(learner.method, state.params, table),
         )
 
-    def on_each_device(self, members: int, layout: Layout) -> int:
-        local = layout.members_on_each(members)
-        at_once = 1 if take_turns(layout, self.weights // 4) else local
+    def working_on(self, layout: Layout) -> int:
+        if self.working is not None:
+            return self.working
         # The backward pass needs as much again as the forward one; then there are the gradients and the update.
-        working = int(2 * self.activations * layout.share_of_rows(self.rows)) + 2 * self.weights
+        return int(2 * self.activations * layout.share_of_rows(self.rows)) + 2 * self.weights
+
+    def on_each_device(self, members: int, layout: Layout, in_turn: bool = True) -> int:
+        local, working = layout.members_on_each(members), self.working_on(layout)
+        # A turn works on a copy of the member's state, of which the word tables give only a few rows.
+        stepping = working + self.state - self.tables if in_turn else local * working
         # A TPU transposes the frozen vectors in every step, and all the members' tables in the first after a resume.
         transposed = self.shared + local * self.tables if layout.platform == "tpu" else 0
-        return self.shared + local * self.held + at_once * working + transposed
+        # A set that is being scored has a table of its own.
+        scoring = self.shared + local * self.scoring * layout.data + working
+        return self.shared + local * self.held + max(stepping + transposed, scoring)
 
 
-def _free_on_host() -> int:
-    free = [psutil.virtual_memory().available]
-    for limit in _CONTAINER_LIMITS:  # of which psutil knows nothing
-        with contextlib.suppress(OSError, ValueError):
-            free.append(int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
-    return min(free)
+@dataclasses.dataclass(frozen=True)
+class Arrangement:
+    """A group of members, in order, as the blocks that train one after another. `needed` is for all in one block."""
+
+    blocks: list[Block]
+    needed: int
 
 
-def device_memory() -> int:
-    """The bytes of each of this machine's devices. CPU devices share what the host has free."""
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return limit or _free_on_host() // jax.local_device_count()
+def arrange(
+    group: Block,
+    footprint: Footprint,
+    room: int,
+    compile_one: Callable[[Block], int | None] = working_bytes,
+    *,
+    splits: bool = True,
+) -> Arrangement:
+    """Batches members that would not keep a device busy alone, in as few blocks as fit. Others take turns.
 
+    One member alone is never refused, since the need is an estimate.
 
-def room(memory_mb: int, device_bytes: int) -> int:
-    """The bytes that a block may fill on each device, given `mesh.memory_mb`."""
-    return memory_mb * MB or int(_USABLE_SHARE * device_bytes)
+    Args:
+        compile_one: Gives the working bytes of a block with one member on each device. If it cannot, they take turns.
+        splits: False for a block that has a checkpoint, and so must stay whole.
+    """
+    count, layout, in_turn = len(group.members), group.layout, True
+    if (local := layout.members_on_each(count)) > 1:
+        guess = footprint.working_on(layout)
+        working = guess if local * guess < _NEGLIGIBLE else compile_one(one_on_each_device(group))
+        if working is not None:
+            footprint = dataclasses.replace(footprint, working=working)
+            fewest = 2 * layout.grid if splits else count
+            in_turn = footprint.on_each_device(fewest, layout, in_turn=False) > room or fills_a_device(group, working)
 
+    def need(size: int) -> int:
+        return footprint.on_each_device(size, group.layout_for(size), in_turn)
 
-def split_to_fit(block: Block, footprint: Footprint, capacity: int) -> list[Sequence[int]]:
-    """The places of a block's members, in as few parts as fit. One alone is never refused: the need is an estimate."""
-    most = len(block.members)
-    while True:
-        parts = planning.split_evenly(range(len(block.members)), most)
-        sizes = set(map(len, parts))  # the last may be smaller, and on another mesh
-        if most == 1 or all(footprint.on_each_device(size, block.layout_for(size)) <= capacity for size in sizes):
-            return parts
-        most = max(sizes) - 1
+    parts = planning.split_evenly(range(count), count)
+    # The last part may be smaller, and on another mesh.
+    while splits and len(parts[0]) > 1 and max(map(need, set(map(len, parts)))) > room:
+        parts = planning.split_evenly(range(count), len(parts[0]) - 1)
+    return Arrangement([dataclasses.replace(group.part(places), in_turn=in_turn) for places in parts], need(count))

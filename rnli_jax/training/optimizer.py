@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+_B1, _B2 = 0.9, 0.999
+
 
 def clip_like_infersent(max_norm: float, hypothesis_module: str) -> optax.GradientTransformation:
     """Clips as the code of Belinkov et al. does.
@@ -28,12 +30,32 @@ def clip_like_infersent(max_norm: float, hypothesis_module: str) -> optax.Gradie
     return optax.stateless(update)
 
 
-def bert_adam() -> optax.GradientTransformation:
+def _new_moments(gradients: Any, mean: Any, square: Any, moves: jax.Array) -> tuple[Any, Any]:
+    """Adam's two moments. They are frozen here, before they are used, so that XLA can update them in place."""
+    new = optax.tree.update_moment(gradients, mean, _B1, 1), optax.tree.update_moment(gradients, square, _B2, 2)
+    return optax.tree.where(moves, new, (mean, square))
+
+
+def adam() -> optax.GradientTransformationExtraArgs:
+    """`optax.scale_by_adam`, with the same state."""
+
+    def update(gradients: Any, state: Any, params: Any, *, moves: jax.Array) -> tuple[Any, Any]:
+        mean, square = _new_moments(gradients, state.mu, state.nu, moves)
+        direction = jax.tree.map(
+            lambda mean, square: mean / (jnp.sqrt(square) + 1e-8),
+            optax.tree.bias_correction(mean, _B1, state.count + 1),
+            optax.tree.bias_correction(square, _B2, state.count + 1),
+        )
+        return direction, optax.ScaleByAdamState(state.count + moves, mean, square)
+
+    return optax.GradientTransformationExtraArgs(optax.scale_by_adam().init, update)
+
+
+def bert_adam() -> optax.GradientTransformationExtraArgs:
     """Adam as BERT's own code has it: no bias correction, and decoupled decay of every matrix."""
 
-    def update(gradients: Any, moments: Any, params: Any) -> tuple[Any, Any]:
-        mean = optax.tree.update_moment(gradients, moments["mean"], 0.9, 1)
-        square = optax.tree.update_moment(gradients, moments["square"], 0.999, 2)
+    def update(gradients: Any, moments: Any, params: Any, *, moves: jax.Array) -> tuple[Any, Any]:
+        mean, square = _new_moments(gradients, moments["mean"], moments["square"], moves)
         direction = jax.tree.map(
             lambda mean, square, weight: mean / (jnp.sqrt(square) + 1e-6) + 0.01 * (weight.ndim > 1) * weight,
             mean,
@@ -42,15 +64,16 @@ def bert_adam() -> optax.GradientTransformation:
         )
         return direction, {"mean": mean, "square": square}
 
-    return optax.GradientTransformation(
+    return optax.GradientTransformationExtraArgs(
         lambda params: {moment: optax.tree.zeros_like(params) for moment in ("mean", "square")}, update
     )
 
 
-_DIRECTIONS = {"sgd": optax.identity, "adam": optax.scale_by_adam, "bert_adam": bert_adam}
+_DIRECTIONS = {"sgd": optax.identity, "adam": adam, "bert_adam": bert_adam}
 
 
-def build_optimizer(name: str, clip_norm: float, hypothesis_module: str) -> optax.GradientTransformation:
+def build_optimizer(name: str, clip_norm: float, hypothesis_module: str) -> optax.GradientTransformationExtraArgs:
+    """Its `update` also takes `moves`. Where that is false, its state stays as it is, even for a gradient of NaN."""
     return optax.chain(
         clip_like_infersent(clip_norm, hypothesis_module) if clip_norm else optax.identity(),
         _DIRECTIONS[name](),

@@ -1,6 +1,7 @@
 """A whole run: checks it, starts or reopens its folder, has a job train what is left, and gathers the results."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,8 +10,8 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from rnli_jax import console, processes
-from rnli_jax.config.keys import Settings
+from rnli_jax import console, precision, processes, runtime
+from rnli_jax.config.keys import AUTO, Settings
 from rnli_jax.config.presets import as_settings
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import checked_sweep
@@ -50,7 +51,9 @@ def train(
     Raises:
         UserError: For a bad config, bad data, or a folder that holds another run.
     """
-    return run(Record(as_settings(config), checked_sweep(sweep)), RunFolder(workdir), Shard.parse(shard))[0]
+    wanted, folder, share = Record(as_settings(config), checked_sweep(sweep)), RunFolder(workdir), Shard.parse(shard)
+    with runtime.tuned_for(wanted.members):
+        return run(wanted, folder, share)[0]
 
 
 def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any], str | None]:
@@ -90,6 +93,13 @@ def _claimed(folder: RunFolder, shard: Shard) -> Iterator[None]:
         yield
 
 
+def _precisions(wanted: Record, stored: Record | None) -> Mapping[str, str]:
+    """A run keeps the precision that it started in, on any device."""
+    if stored:
+        return stored.precisions
+    return {AUTO: precision.resolved({**wanted.config, "model.precision": AUTO}, jax.local_devices()[0])}
+
+
 def _prepare(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[Record, list[Materials]]:
     """The quick checks come first, and the vectors, which may be a large download, come last."""
     with folder.shared_files():
@@ -99,6 +109,7 @@ def _prepare(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[Record, l
     if stored and stored.absent:
         console.warn(f"{folder} was started without {', '.join(stored.absent)}. rnli evaluate can add a test set.")
     wanted = absent.without(wanted, stored.absent if stored else absent.find_absent(wanted, load, opener))
+    wanted = dataclasses.replace(wanted, precisions=_precisions(wanted, stored))
     if stored:
         check_same_settings(stored, wanted, folder)
         done = {

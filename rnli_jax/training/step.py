@@ -42,7 +42,7 @@ class Learner:
     clip_norm: float
 
     @property
-    def optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self) -> optax.GradientTransformationExtraArgs:
         return build_optimizer(self.optimizer_name, self.clip_norm, self.method.model.hypothesis_module)
 
     @property
@@ -73,23 +73,23 @@ class Learner:
             )
         return value, metrics, gradients
 
-    def step(self, state: TrainState, controls: Controls, batch: Batch, table: WordTable) -> tuple[TrainState, Metrics]:
-        """One update. A member that is inactive or has diverged keeps its state and reports nothing."""
-        loss, metrics, gradients = self.gradients(state, controls, batch, table)
-        direction, optimizer = self.optimizer.update(gradients, state.optimizer, state.params)
+    def update(
+        self, state: TrainState, controls: Controls, batch: Batch, loss: Array, metrics: Metrics, gradients: Any
+    ) -> tuple[TrainState, Metrics]:
+        """The rest of a step, after `gradients`. An inactive or diverged member stays as it is, and reports nothing."""
         warming, decayed = (
             state.steps / jnp.maximum(controls.warmup_steps, 1),
             1 - controls.decay_per_step * state.steps,
         )
         rate = controls.learning_rate * jnp.where(state.steps < controls.warmup_steps, warming, decayed)
-        params = optax.apply_updates(state.params, optax.tree.scale(-rate, direction))
-
         norm = optax.tree.norm(gradients)
         running = is_running(state, controls)
         finite = jnp.isfinite(loss) & jnp.isfinite(rate * norm)
         # A zero rate would not do: it stops neither Adam's moments nor a NaN.
-        updated = TrainState(params, optimizer, state.steps + 1, state.diverged)
-        state = optax.tree.where(running & finite, updated, state)
+        moves = running & finite
+        direction, optimizer = self.optimizer.update(gradients, state.optimizer, state.params, moves=moves)
+        params = optax.apply_updates(state.params, optax.tree.scale(-rate, direction))
+        params = optax.tree.where(moves, params, state.params)
 
         metrics = {
             "loss": Mean.over(loss, batch.real),
@@ -98,8 +98,8 @@ class Learner:
             "learning_rate": Mean(rate, jnp.float32(1)),
         }
         return (
-            state._replace(diverged=state.diverged | (running & ~finite)),
-            jax.tree.map(lambda value: jnp.where(running & finite, value, 0), metrics),
+            TrainState(params, optimizer, state.steps + moves, state.diverged | (running & ~finite)),
+            jax.tree.map(lambda value: jnp.where(moves, value, 0), metrics),
         )
 
 

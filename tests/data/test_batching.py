@@ -15,8 +15,8 @@ sentences = st.lists(st.integers(0, 500), max_size=40)
 
 
 def _sentences_in(tokens, count):
-    assert tokens.positions.max() < tokens.word_count <= len(tokens.words)
-    assert max(tokens.lengths.max(), 1) <= tokens.longest <= tokens.positions.shape[1]
+    assert tokens.positions.max() < (tokens.word_count or len(tokens.words)) <= len(tokens.words)
+    assert max(tokens.lengths.max(), 1) <= (tokens.longest or tokens.shape.width) <= tokens.shape.width
     assert not tokens.lengths[count:].any()
     return [tuple(tokens.words[row[:n]]) for row, n in zip(tokens.positions, tokens.lengths[:count], strict=False)]
 
@@ -28,16 +28,18 @@ def _sentences_in(tokens, count):
     st.booleans(),
     st.booleans(),
     st.integers(1, 4),
+    st.booleans(),
 )
-def test_an_epoch_holds_every_pair_once_and_whole(pairs, batch_size, by_length, random_premises, multiple):
+def test_an_epoch_holds_every_pair_once_and_whole(pairs, batch_size, by_length, random_premises, multiple, static):
     premises, hypotheses = zip(*pairs, strict=True)
-    options = {"by_length": by_length, "random_premises": random_premises, "row_multiple": multiple}
+    options = {"by_length": by_length, "random_premises": random_premises, "row_multiple": multiple, "static": static}
     batcher = Batcher(
         ragged(premises), ragged(hypotheses), np.arange(len(pairs)), batch_size=batch_size, seed=0, **options
     )
     seen = []
     for batch in itertools.islice(batcher.batches(), batcher.steps_per_epoch):
         count = int(batch.real.sum())
+        assert (batch.premise.longest is None) == static
         assert len(batch.real) % multiple == 0
         assert 0 < count <= batch_size
         sides = (_sentences_in(side, count) for side in (batch.premise, batch.hypothesis))
@@ -86,3 +88,16 @@ def test_real_snli_takes_three_shapes_and_little_padding(reference_dir, random_p
         computed += 64 * int(batch.premise.longest + batch.hypothesis.longest)
     assert len(shapes) <= 3
     assert computed < 1.04 * (len(data.premises.values) + len(data.hypotheses.values))
+
+
+@pytest.mark.parametrize("random_premises", [False, True])
+def test_an_accelerator_pads_real_snli_by_under_a_quarter(reference_dir, random_premises):
+    """In a later epoch than the one that the shapes were fitted to, and against the real tokens alone."""
+    data = load_dataset(str(reference_dir / "data/snli/snli_1.0_train.jsonl.gz"))
+    batcher = _batcher(data, batch_size=64, random_premises=random_premises, static=True)
+    shapes = [
+        batch.shapes for batch in itertools.islice(batcher.batches(batcher.steps_per_epoch), batcher.steps_per_epoch)
+    ]
+    assert len(set(shapes)) <= 16
+    computed = sum(64 * (premise.width + hypothesis.width) for premise, hypothesis in shapes)
+    assert computed < 1.25 * (len(data.premises.values) + len(data.hypotheses.values))

@@ -1,5 +1,6 @@
 """The Slurm launcher's command line, with a stand-in for sbatch."""
 
+import dataclasses
 import os
 import random
 import re
@@ -184,7 +185,8 @@ def test_inputs_in_a_bucket_are_left_to_the_jobs(stand_ins, capsys, monkeypatch)
 
 
 def test_a_folder_is_resumed_only_by_its_own_run(stand_ins, capsys):
-    RunFolder("run").write_record(_record("baseline", {}, ["seed=0,1,2,3"]))
+    on_a_gpu = dataclasses.replace(_record("baseline", {}, ["seed=0,1,2,3"]), precisions={"auto": "default"})
+    RunFolder("run").write_record(on_a_gpu)
     assert slurm.main([*_SWEEP, "--workdir=run", "--config.model.hidden=5"]) == 2
     assert "model.hidden was 32 and is now 5" in capsys.readouterr().err
     assert slurm.main([*_SWEEP, "--workdir=run", "--config.train.epochs=99", "--shards=3"]) == 0

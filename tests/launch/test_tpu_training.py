@@ -18,7 +18,7 @@ from tests.fake_gcs import RefusalError, fake_gcs
 from tests.launch.tpu_support import NAMES, SITE, fake_cloud  # noqa: F401
 from tests.support import BAG, ROOT, assert_trees_close, member_weights, metrics, tiny_config, tiny_flags
 
-CHANGES = {**BAG, "mesh.grid": 0, "mesh.data": 0, "train.checkpoint_steps": 8}  # too often for a bucket
+CHANGES = {**BAG, "mesh.grid": 0, "mesh.data": 0, "train.checkpoint_steps": 0}
 
 
 def _free_ports(count):

@@ -1,14 +1,15 @@
-"""Runs `rnli plan`, and keeps the text of each step that the TPU compiler makes: `recording.py FOLDER FLAGS...`."""
+"""Runs `rnli plan`, and keeps the text of each step that is compiled: `recording.py FOLDER FLAGS...`."""
 
 import itertools
 import sys
 from pathlib import Path
 
 from rnli_jax.main import main
-from rnli_jax.plan import libtpu
+from rnli_jax.plan import compilers
+from rnli_jax.plan.cards import CARDS
 
 if __name__ == "__main__":
-    with libtpu.as_compiler():
+    with compilers.for_gpus() if any(word.startswith(tuple(CARDS)) for word in sys.argv[2:]) else compilers.for_tpus():
         import jax
 
         real, numbers = jax.stages.Lowered.compile, itertools.count()

@@ -8,8 +8,9 @@ import sys
 import jax
 import pytest
 
+from rnli_jax.capacity import MB
 from rnli_jax.main import main
-from rnli_jax.plan import libtpu, machine, text
+from rnli_jax.plan import compilers, machine, text
 from rnli_jax.plan.chips import Topology
 from rnli_jax.training import memory
 from tests.support import BAG, ROOT, stored_parts, tiny_flags
@@ -42,7 +43,7 @@ def test_the_environment_is_set_before_jax_is_imported():
 
 
 def test_native_noise_is_hushed_only_for_a_while(capfd):
-    with libtpu.hushed():
+    with compilers.hushed():
         os.write(2, b"noise")
     os.write(2, b"news")
     assert capfd.readouterr().err == "news"
@@ -67,7 +68,12 @@ def test_topologies(given, name, devices):
     [
         (["--topology", "4x4"], "takes CHIP:SHAPE"),
         (["--topology", ""], "takes CHIP:SHAPE"),
-        (["--topology", "v5x:4x4"], "no TPU called v5x"),
+        (["--topology", "v5x:4x4"], "no TPU or GPU called v5x"),
+        (["--topology", "h200"], "a100:8 or h100:8"),
+        (["--topology", "h200:8"], "Did you mean h100?"),
+        (["--topology", "h100:0"], "h100:N, for 1 to 1,024 GPUs"),
+        (["--topology", "a100:2x2"], "a100:N"),
+        (["--topology", "h100:8"], "pip install '.[cuda]'"),
         (["--topology", "v5e:3x3"], "v5e:4x4 (v5e-16)"),
         (["--topology", "v4:0x4x4"], "no slice v4:0x4x4"),
         (["--topology", "v5litepod-12"], "v5e:2x4 (v5litepod-8)"),
@@ -79,7 +85,8 @@ def test_topologies(given, name, devices):
     ],
 )
 def test_mistakes_are_named(flags, message, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "libtpu", None)
+    for compiler in ("libtpu", "jax_cuda12_plugin", "jax_cuda13_plugin"):
+        monkeypatch.setitem(sys.modules, compiler, None)
     monkeypatch.setattr(machine, "local", lambda: _local(1 << 30))
     assert main(["plan", "--config", "baseline", *flags]) == 2
     assert message in capsys.readouterr().err
@@ -106,7 +113,7 @@ def test_a_plan_for_this_machine_agrees_with_the_run(finished_run, capsys):
 
 
 def test_blocks_are_split_as_in_training_and_like_ones_are_compiled_once(monkeypatch, capsys):
-    monkeypatch.setattr(memory.Footprint, "on_each_device", lambda self, members, layout: members * memory.MB)
+    monkeypatch.setattr(memory.Footprint, "on_each_device", lambda self, members, *_, **__: members * MB)
     sweep = ("--sweep=seed=0,1,2,3,4,5,6,7", "--sweep=train.patience=1,2,3")
     plan = json.loads(_plan(capsys, {**BAG, "mesh.memory_mb": 3}, *sweep, "--shards=6", "--json"))
     assert [(block["shard"], block["members"]) for block in plan["blocks"]] == [(n // 2, 2) for n in range(12)]
@@ -121,7 +128,7 @@ def test_blocks_are_split_as_in_training_and_like_ones_are_compiled_once(monkeyp
 
 @pytest.mark.slow
 def test_what_does_not_fit_gets_a_setting_that_does(monkeypatch, capsys):
-    monkeypatch.setattr(machine, "local", lambda: _local(2 * memory.MB))
+    monkeypatch.setattr(machine, "local", lambda: _local(2 * MB))
 
     def planned(*flags):
         wide = ["--config.model.name=bag", "--config.mesh.grid=1", "--config.mesh.data=1", "--json"]
@@ -132,7 +139,7 @@ def test_what_does_not_fit_gets_a_setting_that_does(monkeypatch, capsys):
     plan = planned(widths, "--config.train.batch_size=2048")
     first, remedy, same = (block["remedy"] for block in plan["blocks"])
     assert (plan["fits"], first, remedy["key"], same) == (False, None, "train.batch_size", remedy)
-    assert remedy["bytes_per_device"] <= 2 * memory.MB < plan["bytes_per_device"]
+    assert remedy["bytes_per_device"] <= 2 * MB < plan["bytes_per_device"]
     assert "Too large: model.classifier 256; model.classifier 512." in text.as_text(plan)
     flag = f"--config.train.batch_size={remedy['value']}"
     assert f"With {flag}, what is too large compiles" in text.as_text(plan)

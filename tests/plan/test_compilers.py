@@ -1,4 +1,4 @@
-"""The `paper` steps through XLA's real TPU compiler, and through `jax.export` for CUDA. Nothing is run."""
+"""The `paper` steps through XLA's real TPU and GPU compilers. Nothing is run."""
 
 import importlib.util
 import json
@@ -7,21 +7,21 @@ import re
 import subprocess
 import sys
 
-import jax
 import pytest
 
-from rnli_jax.mesh import Layout
 from rnli_jax.models import MODELS
 from rnli_jax.plan.chips import Topology
 from rnli_jax.plan.planner import Planner
-from rnli_jax.plan.stand_ins import stand_in
-from rnli_jax.training.block import Block
 from tests.collectives import collective_groups
 from tests.plan.pretending import pretended
 from tests.support import ROOT, members_of
 
 pytestmark = pytest.mark.slow
 needs_libtpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="the tpu extra is not installed")
+needs_cuda = pytest.mark.skipif(
+    not any(map(importlib.util.find_spec, ("jax_cuda12_plugin", "jax_cuda13_plugin"))),
+    reason="no CUDA plugin is installed",
+)
 on_request = pytest.mark.skipif(
     not os.environ.get("RNLI_TEST_EVERY_COMPILER"), reason="takes minutes: set RNLI_TEST_EVERY_COMPILER=1"
 )
@@ -32,7 +32,7 @@ def _seeds(count):
 
 
 def _plan(folder, config, overrides, members, topology="v5e:2x2"):
-    """The plan, and the compiled steps. libtpu is loaded in a process of its own, as a user's would be."""
+    """The plan, and the last step that it compiled. The compiler has a process of its own, as a user's would."""
     flags = [f"--config.{key}={value}" for key, value in overrides.items()]
     flags += ["--config", config, "--sweep", _seeds(members), "--topology", topology, "--json"]
     done = subprocess.run(
@@ -44,14 +44,15 @@ def _plan(folder, config, overrides, members, topology="v5e:2x2"):
     )
     assert done.returncode == 0, done.stderr
     assert all(line.startswith("compiling ") for line in done.stderr.splitlines()), done.stderr
-    return json.loads(done.stdout), [path.read_text() for path in sorted(folder.glob("*.hlo"))]
+    return json.loads(done.stdout), sorted(folder.glob("*.hlo"))[-1].read_text()
 
 
 def _predicted(config, overrides, members):
-    """The trainer's own figure, from shapes alone."""
+    """The figure from shapes alone."""
     planner = Planner(pretended(Topology.parse("v5e:2x2")))
-    (block,) = planner.blocks(members_of(config, overrides, [_seeds(members)]))
-    return planner.kind(block.settings).footprint.on_each_device(members, block.layout)
+    group = members_of(config, overrides, [_seeds(members)])
+    (block,) = planner.kind(group[0]).blocks(group, planner.machine)
+    return planner.kind(group[0]).footprint.on_each_device(members, block.layout)
 
 
 def _time_loops(text):
@@ -72,14 +73,14 @@ def _time_loops(text):
     ids=["method1 in turn", "method2 data-parallel"],
 )
 def test_infersent_compiles_for_a_tpu_without_waste(config, members, mesh, tmp_path):
-    plan, (text,) = _plan(tmp_path, config, {}, members)
+    plan, text = _plan(tmp_path, config, {}, members)
     assert (plan["devices"], plan["fits"], plan["blocks"][0]["mesh"]) == (4, True, mesh)
     assert plan["bytes_per_device"] < _predicted(config, {}, members) < 2.5 * plan["bytes_per_device"]
 
     assert not re.search(r" (conditional|scatter|all-gather|all-to-all|collective-permute)(-start)?\(", text)
     assert "operand_precision={hi" not in text
     assert not re.search(r"f32\[\d+,2048,8192\]\S* copy\(", text)
-    assert text.count(" while(") == 12 + (members > 4)  # for each LSTM, two passes and one to clear what never ran
+    assert text.count(" while(") == 8 + (members > 4)  # two passes for each LSTM, and the turns
     loops = _time_loops(text)
     assert len(loops) == 8
     for loop in loops:
@@ -94,7 +95,7 @@ def test_infersent_compiles_for_a_tpu_without_waste(config, members, mesh, tmp_p
 
 @needs_libtpu
 def test_trained_word_vectors_are_never_copied_whole(tmp_path):
-    plan, (text,) = _plan(tmp_path, "baseline:paper", {"model.name": "bag"}, 12)
+    plan, text = _plan(tmp_path, "baseline:paper", {"model.name": "bag"}, 12)
     assert re.search(r"f32\[3,42000,300\]\S* scatter\(", text)
     assert not re.search(r"f32\[3,42000,300\]\S* copy\(", text)
     assert plan["bytes_per_device"] < _predicted("baseline:paper", {"model.name": "bag"}, 12)
@@ -116,7 +117,7 @@ def test_the_compilers_refusal_becomes_a_setting_that_fits(tmp_path):
 @needs_libtpu
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_compiles_for_a_tpu_within_its_predicted_memory(model, tmp_path):
-    plan, (text,) = _plan(tmp_path, "baseline:paper", {"model.name": model}, 8)
+    plan, text = _plan(tmp_path, "baseline:paper", {"model.name": model}, 8)
     assert plan["fits"]
     assert plan["bytes_per_device"] < _predicted("baseline:paper", {"model.name": model}, 8)
     assert not re.search(r" (conditional|all-\w+)\(", text)
@@ -141,21 +142,38 @@ def test_a_slice_of_one_host_takes_a_mesh_of_half_its_chips(topology, tmp_path):
     assert (plan["devices"], plan["idle_devices"]) == (8, 4)
 
 
+def _loops(text):
+    """Each loop's line, which has what it carries, and the kernels of its body."""
+    computations = dict(re.findall(r"^%([\w.-]+) \(.*?\{\n(.*?)^\}", text, re.DOTALL | re.MULTILINE))
+    loops = re.findall(r"(.* while\(.*body=%([\w.-]+).*)", text)
+    return [(line, re.findall(r" (?:fusion|custom-call|copy)\(", computations[body])) for line, body in loops]
+
+
+@needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize(
-    ("model", "method"),
-    [
-        ("infersent", "method1"),
-        ("infersent", "method2"),
-        *(pytest.param(model, "method1", marks=on_request) for model in MODELS if model != "infersent"),
-    ],
+    ("config", "members", "topology"), [("method1:paper", 1, "h100"), ("method2:paper", 16, "a100:2")]
 )
-def test_the_step_lowers_for_cuda(model, method, monkeypatch):
-    monkeypatch.setattr(Layout, "platform", "gpu")
-    members = members_of(f"{method}:paper", {"model.name": model, "mesh.grid": "2"}, [_seeds(4)])
-    train, classes, _ = stand_in(members[0])
-    block = Block(members, classes, train)
-    arguments = block.abstract_arguments(block.batcher.widest_batch())
-    exported = jax.export.export(block.program.step, platforms=["cuda"])(*arguments)
-    assert (exported.platforms, exported.nr_devices) == (("cuda",), 8)
-    assert "dot_general" in exported.mlir_module()
-    assert "optimization_barrier" not in exported.mlir_module()
+def test_infersent_never_makes_a_gpu_wait_for_the_host(config, members, topology, tmp_path):
+    plan, text = _plan(tmp_path, config, {}, members, topology)
+    (block,) = plan["blocks"]
+    assert (plan["fits"], block["precision"], block["in_turn"]) == (True, "bfloat16", False)
+    assert plan["devices"] == block["mesh"]["grid"] == (2 if members > 1 else 1)
+    assert " conditional(" not in text
+    assert 0 < len(_loops(text)) <= 8
+    for line, kernels in _loops(text):
+        assert "known_trip_count" in line
+        assert re.search(r"bf16\[(\d+,)*2048,8192\]", line)
+        assert not re.search(r"f32\[(\d+,)*(2048,8192|8192,2048)\]", line)
+        assert len(kernels) <= (6 if members == 1 else 8)
+
+
+@on_request
+@needs_cuda
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_compiles_for_a_gpu_with_loops_of_known_length(model, tmp_path):
+    plan, text = _plan(tmp_path, "method1:paper", {"model.name": model}, 1, "h100")
+    assert plan["fits"]
+    assert " conditional(" not in text
+    assert all("known_trip_count" in line for line, _ in _loops(text))

@@ -11,10 +11,10 @@ from rnli_jax.data.sources import load_dataset
 from rnli_jax.lexicons import lexicon_class, lexicon_name
 from rnli_jax.plan import slices
 from rnli_jax.plan.chips import GIB, Topology
-from rnli_jax.plan.operations import count_products
 from rnli_jax.plan.planner import Planner
 from rnli_jax.plan.stand_ins import stand_in
 from rnli_jax.training.estimate import training_operations
+from rnli_jax.training.operations import count_products
 from tests.plan.pretending import pretended
 from tests.support import members_of, random_pairs, tiny_block, tiny_settings
 
@@ -28,21 +28,21 @@ def test_a_loop_counts_as_often_as_it_runs(steps):
         return jax.lax.platform_dependent(cpu=lambda: rows, default=lambda: rows @ kernel)
 
     arguments, one = (np.ones((3, 4), np.float32), np.ones((4, 4), np.float32), np.int32(steps)), 2 * 3 * 4 * 4
-    assert count_products(function, arguments, "cpu") == ((steps + 11) * one, (steps + 1) * 16)
+    assert count_products(function, arguments, "cpu") == ((steps + 11) * one, (steps + 11) * 64, steps + 11)
     assert count_products(function, arguments, "tpu").operations == (steps + 12) * one
 
 
 def test_infersents_operations_are_those_worked_out_by_hand():
     changes = {"method.name": "baseline", "model.hidden": 16, "model.classifier": ()}
     block = tiny_block(random_pairs(64, longest=9), changes)
-    batch = next(block.batcher.batches())
-    count = count_products(block.learner.gradients, (*block.member_shapes(batch), batch, block.train.table), "tpu")
+    batch = next(block.batcher.batches()).static()
+    arguments = (block.member_state, block.member_controls, batch, block.train.table)
 
     expected = 3 * 2 * 32 * (8 * 16) * 3  # the classifier
-    for side in (batch.premise, batch.hypothesis):
-        width, product = side.positions.shape[1], 2 * 32 * 4 * 16
-        expected += 2 * product * (2 * width * 8 + 2 * int(side.longest) * 16 + (width - 1) * 16)
-    assert count.operations == expected
+    width, product = max(side.width for side in batch.shapes), 2 * 32 * 4 * 16  # all four LSTMs share a loop
+    for side in batch.shapes:
+        expected += 2 * product * (2 * side.width * 8 + 2 * (width - 1) * 16 + width * 16)
+    assert count_products(block.learner.gradients, arguments, "tpu").operations == expected
 
 
 @pytest.mark.parametrize("model", ["infersent", "esim_elmo", "bert", pytest.param("kim", marks=pytest.mark.slow)])
@@ -83,7 +83,7 @@ def test_a_pod_for_a_few_members_is_advised_against():
     pod = Topology.parse("v5e:16x16")
     planner = Planner(pretended(pod))
     members = members_of("method1:paper", {"data.train": "sick:train"}, ["seed=" + ",".join(map(str, range(12)))])
-    (block,) = planner.blocks(members)
+    (block,) = planner.kind(members[0]).blocks(members, planner.machine)
     seconds = planner.kind(members[0]).seconds(block, planner.machine)
     assert (block.layout.grid, block.layout.data, block.layout.idle_devices(12, 64)) == (16, 16, 64)
 
@@ -93,4 +93,4 @@ def test_a_pod_for_a_few_members_is_advised_against():
 
     small = Planner(dataclasses.replace(planner.machine, devices=planner.machine.devices[:1], memory=8 * GIB))
     assert small.kind(members[0]).effort == planner.kind(members[0]).effort  # though a pod pads the batch
-    assert len(small.blocks(members)) > 1
+    assert len(small.kind(members[0]).blocks(members, small.machine)) > 1

@@ -1,7 +1,7 @@
 """Counts the arithmetic of a traced function's matrix products, on one particular input.
 
-XLA's own cost analysis counts a loop's body once, and our loops stop at a batch's longest sentence. So this follows
-the whole numbers that steer loops and branches, and runs nothing else.
+XLA's own cost analysis counts a loop's body once, and on a CPU our loops stop at a batch's longest sentence. So this
+follows the whole numbers that steer loops and branches, and runs nothing else.
 """
 
 import dataclasses
@@ -13,22 +13,25 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from rnli_jax.capacity import size_of
+
 # Larger arrays steer nothing, and are not worth computing.
 _MOST_FOLLOWED = 4096
 
 
 class Count(NamedTuple):
-    """`reread` sums the size of the larger operand, the weight, of each product in a loop over time."""
+    """`reread` sums the bytes of the larger operand, the weight, of each product in a loop."""
 
     operations: int = 0
     reread: int = 0
+    products: int = 0
 
 
 def count_products(function: Callable[..., Any], arguments: Sequence[Any], platform: str) -> Count:
     """Of `function(*arguments)`. Arguments that steer no loop may be mere shapes."""
     traced, counter = jax.make_jaxpr(function)(*arguments), _Counter(platform)
     counter.follow(traced, [leaf if _is_followed(leaf) else None for leaf in jax.tree.leaves(arguments)])
-    return Count(counter.operations, counter.reread)
+    return Count(counter.operations, counter.reread, counter.products)
 
 
 def _is_small_and_whole(array: Any) -> bool:
@@ -59,6 +62,7 @@ class _Counter:
     platform: str
     operations: int = 0
     reread: int = 0
+    products: int = 0
 
     def follow(self, program: Any, arguments: Sequence[Any], times: int = 1, looping: bool = False) -> list[Any]:
         """Counts only what the results need, as the compiler would."""
@@ -79,10 +83,11 @@ class _Counter:
         params = equation.params
         match equation.primitive.name:
             case "dot_general":
-                left, right, result = (each.aval.shape for each in (*equation.invars, *equation.outvars))
+                left, result = equation.invars[0].aval.shape, equation.outvars[0].aval.shape
                 summed = math.prod(left[axis] for axis in params["dimension_numbers"][0][0])
                 self.operations += times * 2 * summed * math.prod(result)
-                self.reread += times * looping * max(math.prod(left), math.prod(right))
+                self.reread += times * looping * max(size_of(each.aval) for each in equation.invars)
+                self.products += times
             case "platform_index":
                 chosen = (names is None or self.platform in names for names in params["platforms"])
                 return [np.int32(list(chosen).index(True))]
@@ -90,10 +95,10 @@ class _Counter:
                 branch = params["branches"][-1 if inputs[0] is None else int(inputs[0])]
                 return self.follow(branch, inputs[1:], times, looping)
             case "scan":
-                fixed = inputs[: params["num_consts"]]
-                self.follow(
-                    params["jaxpr"], fixed + [None] * (len(inputs) - len(fixed)), times * params["length"], looping
-                )
+                # The first turn stands for all. What is scanned over has one more axis outside, and is not followed.
+                pairs = zip(inputs, equation.invars, params["jaxpr"].in_avals, strict=True)
+                fixed = [value if outer.aval.shape == inner.shape else None for value, outer, inner in pairs]
+                self.follow(params["jaxpr"], fixed, times * params["length"], looping=True)
             case "while":
                 return self._loop(params, inputs, times)
             case name if not name.startswith(("scatter", "reduce")) and (

@@ -1,4 +1,4 @@
-"""Lets libtpu act as a compiler alone, on a machine that may have no TPU."""
+"""Lets libtpu or the CUDA plugin act as a compiler alone, on a machine that may have no accelerator."""
 
 import contextlib
 import importlib.util
@@ -13,7 +13,7 @@ _STANDARD_ERROR = 2
 
 
 @contextlib.contextmanager
-def as_compiler() -> Iterator[None]:
+def for_tpus() -> Iterator[None]:
     """Enter it before JAX is imported."""
     if not importlib.util.find_spec("libtpu"):
         raise missing_extra("--topology needs XLA's TPU compiler", "tpu")
@@ -23,6 +23,21 @@ def as_compiler() -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="rnli-plan-", ignore_cleanup_errors=True) as logs:
         os.environ.setdefault("TPU_LOG_DIR", logs)
         yield
+
+
+@contextlib.contextmanager
+def for_gpus() -> Iterator[None]:
+    """Enter it before JAX is imported."""
+    if not any(map(importlib.util.find_spec, ("jax_cuda12_plugin", "jax_cuda13_plugin"))):
+        raise missing_extra("--topology needs XLA's GPU compiler", "cuda")
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # which asks the driver
+    # Tuning kernels, and sizing CUB's sort, would both need a card.
+    flags = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
+    with hushed():  # as it loads, the plugin says several times that there is no driver
+        importlib.import_module("jax").devices()
+    yield
 
 
 @contextlib.contextmanager
