@@ -172,6 +172,7 @@ def test_the_compiled_memory_decides_how_many_are_batched(monkeypatch):
     assert _arranged(BAG, 6, 350 * MB) == [(6, False)]
 
 
+@pytest.mark.slow
 def test_scoring_keeps_to_the_budget(tmp_path, monkeypatch):
     """Thousands of tiny members hold more for scoring than for training."""
     budget, peaks, real = 4, [], Scorer._score_sides_apart
