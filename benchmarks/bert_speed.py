@@ -18,18 +18,18 @@ import transformers
 from numpy.typing import NDArray
 
 from benchmarks.speed import OURS, typical_batches
-from rnli_jax import runtime
 from rnli_jax.config import defaults
-from rnli_jax.config.keys import Settings
 from rnli_jax.config.presets import as_settings
 from rnli_jax.data import splits
 from rnli_jax.data.inputs import Inputs, load_labelled
 from rnli_jax.data.pairs import Pairs
-from rnli_jax.lexicons.bert import BertLexicon
+from rnli_jax.experiment.snapshot import Snapshot
+from rnli_jax.experiment.warm_start import with_pretrained
+from rnli_jax.models.bert.featurizer import BertFeaturizer
+from rnli_jax.parallel import runtime
 from rnli_jax.reporting.terminal import table
 from rnli_jax.training.block import Block
-from rnli_jax.training.snapshot import Snapshot
-from rnli_jax.training.warm_start import with_pretrained
+from rnli_jax.util.settings import Settings
 
 MIXED, THEIRS = f"{OURS}, bfloat16", "transformers"
 _SAMPLE = 50_000  # pairs: enough for the lengths and shapes of a real epoch, and quick to tokenize
@@ -42,12 +42,12 @@ Batches = Sequence[NDArray[np.intp]]
 def our_step(block: Block, pretrained: object, batches: Batches) -> Step:
     """The program and batches that `rnli train` uses."""
     state = Snapshot.fresh(block, lambda fresh: with_pretrained(fresh, pretrained)).state
-    controls = block.controls(block.first_progress())
-    sums, padded = block.program.zero_sums(controls), [block.batcher.batch(rows, 0) for rows in batches]
+    hparams = block.hparams(block.first_progress())
+    sums, padded = block.program.zero_sums(hparams), [block.batcher.batch(rows, 0) for rows in batches]
 
     def step(index: int) -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(block.program.step(state, sums, controls, padded[index], block.table))
+        state, _ = jax.block_until_ready(block.program.step(state, sums, hparams, padded[index], block.table))
         assert not state.diverged.any()
 
     return step
@@ -97,12 +97,12 @@ def main(words: Sequence[str] | None = None) -> None:
 
 def race(settings: Settings, arguments: argparse.Namespace) -> None:
     dataset = splits.sample(load_labelled(arguments.pairs), _SAMPLE, seed=0)
-    source = BertLexicon.open_source(arguments.pretrained)
+    source = BertFeaturizer.open_source(arguments.pretrained)
     inputs = Inputs(dataset, dataset, [], [])
-    lexicon = BertLexicon.build(inputs, source)
-    train = lexicon.encode(dataset, settings["model.max_length"], lambda _: source)
+    featurizer = BertFeaturizer.build(inputs, source)
+    train = featurizer.encode(dataset, settings["model.max_length"], lambda _: source)
     batches = typical_batches(train, arguments.batches, settings["train.batch_size"])
-    weights = lexicon.pretrained_weights(lambda _: source)
+    weights = featurizer.pretrained_weights(lambda _: source)
     steps = {
         name: our_step(Block([{**settings, "model.precision": precision}], inputs.classes, train), weights, batches)
         for name, precision in ((OURS, "float32"), (MIXED, "bfloat16"))

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.measuring import peak_megabytes
-from rnli_jax.config.keys import Settings
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.util.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Ours:
     def __init__(self, task: Task) -> None:
         import jax
 
-        from rnli_jax import runtime
+        from rnli_jax.experiment.snapshot import Snapshot
+        from rnli_jax.parallel import runtime
         from rnli_jax.training.block import Block
-        from rnli_jax.training.snapshot import Snapshot
 
         self._tuning = contextlib.ExitStack()
         self._tuning.enter_context(runtime.tuned_for([task.settings]))
@@ -44,9 +44,9 @@ class Ours:
         self._block = block = Block([task.settings], THREE_WAY, task.train)
         self._batches = [block.batcher.batch(rows, step) for step, rows in enumerate(task.batches)]
         self._state = Snapshot.fresh(block).state
-        self._controls = block.controls(block.first_progress())
+        self._hparams = block.hparams(block.first_progress())
         self._table = jax.device_put(task.train.table, block.layout.along())
-        self._sums = block.program.zero_sums(self._controls)
+        self._sums = block.program.zero_sums(self._hparams)
 
     def warm_up(self) -> list[float]:
         """Compiles the step for each shape among the batches, and returns the seconds that each took."""
@@ -59,7 +59,7 @@ class Ours:
         return seconds
 
     def _arguments(self, index: int) -> tuple[Any, ...]:
-        return self._state, self._sums, self._controls, self._batches[index], self._table
+        return self._state, self._sums, self._hparams, self._batches[index], self._table
 
     def train(self, indices: Sequence[int]) -> None:
         for index in indices:

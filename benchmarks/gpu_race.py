@@ -18,21 +18,21 @@ from typing import Any
 import jax
 import numpy as np
 
-from rnli_jax import runtime
 from rnli_jax.config import defaults
-from rnli_jax.config.keys import Settings
 from rnli_jax.config.presets import as_settings
 from rnli_jax.data.batching import Batcher
 from rnli_jax.data.encoding import Encoded, WordTable, table_size
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.ragged import Ragged
-from rnli_jax.mesh import describe_machine
-from rnli_jax.models.bert_layers import Architecture
+from rnli_jax.experiment.job import arranged
+from rnli_jax.experiment.snapshot import Snapshot
+from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.parallel import runtime
+from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan.corpora import training_corpus
 from rnli_jax.training.block import Block
 from rnli_jax.training.dispatch import Dispatcher
-from rnli_jax.training.job import arranged
-from rnli_jax.training.snapshot import Snapshot
+from rnli_jax.util.settings import Settings
 
 # By race: the model, the method and the number of members.
 _RACES = {
@@ -75,7 +75,7 @@ class Race:
             vectors = rng.normal(0, 0.3, (table_size(words), 8 if quick else 300)).astype(np.float32)
             table = WordTable(vectors, np.arange(len(vectors), dtype=np.int32), np.ones(len(vectors), bool))
         labels = rng.integers(3, size=len(rows), dtype=np.int8)
-        train = Encoded(corpus.name, premises, hypotheses, labels, table, 100.0, words, sizes)
+        train = Encoded(corpus.name, premises, hypotheses, labels, corpus.classes, table, 100.0, words, sizes)
         steps = min(2 if quick else 100, math.ceil(len(train) / settings["train.batch_size"]))
         return cls([{**settings, "seed": seed} for seed in range(members)], train, steps, corpus.describe())
 
@@ -100,19 +100,19 @@ def ours(race: Race) -> dict[str, Any]:
     """As the training loop does it."""
     with runtime.tuned_for(race.members):
         (block,) = arranged(Block(race.members, THREE_WAY, race.train), splits=False)
-        state, controls, dispatcher = (
+        state, hparams, dispatcher = (
             Snapshot.fresh(block).state,
-            block.controls(block.first_progress()),
+            block.hparams(block.first_progress()),
             Dispatcher(block),
         )
-        sums, epoch = block.program.zero_sums(controls), block.batcher.epoch_rows(0)[: race.steps]
+        sums, epoch = block.program.zero_sums(hparams), block.batcher.epoch_rows(0)[: race.steps]
 
         def run() -> None:
             nonlocal state, sums
             batches = map(block.batcher.batch, epoch, itertools.count())
             while some := list(itertools.islice(batches, dispatcher.most_steps)):
                 previous = sums
-                state, sums = dispatcher.run(state, previous, controls, some)
+                state, sums = dispatcher.run(state, previous, hparams, some)
                 jax.block_until_ready(previous)
             if state.diverged.any():
                 raise RuntimeError("A member diverged.")
@@ -134,7 +134,7 @@ def gradients(race: Race) -> dict[str, Any]:
         Block([{**race.members[0], "model.precision": precision}], THREE_WAY, race.train)
         for precision in ("float32", "bfloat16")
     )
-    own = jax.tree.map(lambda leaf: leaf[0], (Snapshot.fresh(exact).state, exact.controls(exact.first_progress())))
+    own = jax.tree.map(lambda leaf: leaf[0], (Snapshot.fresh(exact).state, exact.hparams(exact.first_progress())))
     losses, _, found = zip(
         *(jax.jit(block.learner.gradients)(*own, exact.first_batch, exact.table) for block in (exact, mixed)),
         strict=True,

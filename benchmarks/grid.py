@@ -11,8 +11,8 @@ from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.vectors import open_vectors
 from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.experiment.memory import Footprint
 from rnli_jax.training.block import Block
-from rnli_jax.training.memory import Footprint
 
 _CONFIG = "method1:small"
 _AXES = {"method.alpha": (0.1, 0.2, 0.4, 0.8), "method.beta": (0.2, 0.8)}

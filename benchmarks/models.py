@@ -17,7 +17,7 @@ from benchmarks.speed import OURS, race_training, started, typical_batches
 from rnli_jax.config import defaults
 from rnli_jax.config.presets import as_settings
 
-# For glibc to keep freed memory, as `rnli_jax.runtime` has it do.
+# For glibc to keep freed memory, as `rnli_jax.parallel.runtime` has it do.
 _ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 
 

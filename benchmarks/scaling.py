@@ -36,7 +36,7 @@ task, spec, measuring = sys.argv[1:]
 peak_megabytes = runpy.run_path(measuring)["peak_megabytes"]
 from rnli_jax.data.sources import load_dataset
 if task == "audit":
-    import rnli_jax.audit.command, rnli_jax.audit.folder
+    import rnli_jax.cli.audit, rnli_jax.audit.folder
     from rnli_jax.main import main
 
 imported, start = peak_megabytes(), time.process_time()

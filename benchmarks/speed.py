@@ -17,8 +17,8 @@ from benchmarks import corpus
 from benchmarks.contenders import Ours, Peer, Remote, Task
 from rnli_jax.data.batching import Batcher
 from rnli_jax.data.encoding import Encoded
+from rnli_jax.experiment.estimate import product_rate
 from rnli_jax.reporting.terminal import table
-from rnli_jax.training.estimate import product_rate
 
 OURS, AUTHORS, TUNED = "rnli_jax", "PyTorch, the authors' way", "PyTorch, tuned"
 _TURNS = 8

@@ -17,14 +17,14 @@ from benchmarks import torch_bag
 from benchmarks.measuring import run_cold
 from benchmarks.torch_bag import Examples
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.keys import Settings
 from rnli_jax.config.presets import as_settings
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.vectors import open_vectors
 from rnli_jax.data.vocabulary import Vocabulary
-from rnli_jax.training.planning import group
+from rnli_jax.experiment.planning import group
+from rnli_jax.util.settings import Settings
 
 _VMAP_STEPS = 300
 

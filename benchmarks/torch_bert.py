@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.torch_models import Trained
-from rnli_jax.config.keys import Settings
 from rnli_jax.data.encoding import Encoded
+from rnli_jax.util.settings import Settings
 
 
 def sides(data: Encoded, rows: NDArray[np.intp], device: str) -> tuple[Tensor, Tensor]:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from rnli_jax.config.keys import Settings
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.util.settings import Settings
 
 
 class Sentences(NamedTuple):

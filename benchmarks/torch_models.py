@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.nn.utils import rnn
 
 from benchmarks.torch_infersent import Sentences
-from rnli_jax.config.keys import Settings
+from rnli_jax.util.settings import Settings
 
 
 def _max(states: Tensor, side: Sentences) -> Tensor:

@@ -15,14 +15,14 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.measuring import peak_megabytes
-from rnli_jax import runtime
 from rnli_jax.data.batching import Batch
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.experiment.loop import train_block
+from rnli_jax.experiment.snapshot import Snapshot
+from rnli_jax.parallel import runtime
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.training.block import Block
-from rnli_jax.training.loop import train_block
-from rnli_jax.training.snapshot import Snapshot
 
 # Not a divisor of the checkpoint interval, so that a save runs on into the real steps rather than the bare ones.
 _STEPS_A_TURN = 130
@@ -46,15 +46,15 @@ def epoch(data: corpus.Corpus) -> None:
     """The real epoch is paused now and then for the same batches to run bare, so both meet the same machine."""
     block = Block([corpus.method1_settings("small") | {"train.epochs": 1}], THREE_WAY, data.train)
     dev, real_batches = data.start_of_dev(len(data.dev)), block.batcher.batches
-    state, controls = Snapshot.fresh(block).state, block.controls(block.first_progress())
-    sums, table = block.program.zero_sums(controls), jax.device_put(data.train.table, block.layout.along())
+    state, hparams = Snapshot.fresh(block).state, block.hparams(block.first_progress())
+    sums, table = block.program.zero_sums(hparams), jax.device_put(data.train.table, block.layout.along())
 
     def run_bare(batches: Sequence[Batch]) -> float:
         nonlocal state
         jax.block_until_ready(jax.live_arrays())
         started = time.perf_counter()
         for batch in batches:
-            state, _ = block.program.step(state, sums, controls, batch, table)
+            state, _ = block.program.step(state, sums, hparams, batch, table)
         jax.block_until_ready(state)
         return time.perf_counter() - started
 

@@ -6,17 +6,17 @@ The names here and in `rnli_jax.config` are the public interface. Everything els
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 if TYPE_CHECKING:
     from rnli_jax.evaluation.predictor import load
+    from rnli_jax.experiment.run import train
     from rnli_jax.methods.reversal import reverse_gradient
-    from rnli_jax.training.run import train
 
 __all__ = ["UserError", "load", "reverse_gradient", "train"]
 
 # Imported on first use, so that `rnli --help` does not wait for JAX.
-_HOMES = {"load": "evaluation.predictor", "reverse_gradient": "methods.reversal", "train": "training.run"}
+_HOMES = {"load": "evaluation.predictor", "reverse_gradient": "methods.reversal", "train": "experiment.run"}
 
 
 def __getattr__(name: str) -> Any:

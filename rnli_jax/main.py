@@ -5,8 +5,8 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from rnli_jax import cli
-from rnli_jax.errors import UserError
+from rnli_jax.util import cli
+from rnli_jax.util.errors import UserError
 
 _VERBS = {
     "train": "train a config or a sweep, or resume it (the default verb)",
@@ -18,13 +18,6 @@ _VERBS = {
     "audit": "find out whether a data set's hypotheses give its labels away",
     "probe": "find out whether a run's hypothesis encoders still hold that bias",
     "plan": "compile a sweep for GPUs, a TPU slice or this machine, and say whether it fits",
-}
-# Every other verb is in `rnli_jax.commands`, which imports JAX. `plan` must set the environment before it does.
-_OWN_MODULES = {
-    "data": "rnli_jax.data.command",
-    "report": "rnli_jax.reporting.command",
-    "audit": "rnli_jax.audit.command",
-    "plan": "rnli_jax.plan.command",
 }
 
 
@@ -104,12 +97,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     from rnli_jax.data import cache
 
     cache.tidy()
-    if arguments.verb in _OWN_MODULES:
-        module = importlib.import_module(_OWN_MODULES[arguments.verb])
-    else:
-        module = importlib.import_module("rnli_jax.commands")
-        module.configure_process()
-    getattr(module, arguments.verb)(arguments)
+    importlib.import_module(f"rnli_jax.cli.{arguments.verb}").run(arguments)
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -9,9 +9,9 @@ import jax
 import pytest
 
 import rnli_jax
-from rnli_jax.errors import AbsentData
-from rnli_jax.lexicons.wordnet_search import find_wordnet
+from rnli_jax.models.kim.wordnet_search import find_wordnet
 from rnli_jax.reporting.formats import figures
+from rnli_jax.util.errors import AbsentData
 from tests.fake_gcs import fake_gcs
 from tests.support import tiny_config
 

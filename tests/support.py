@@ -14,6 +14,7 @@ from rnli_jax.config.presets import as_config, as_settings
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.runs import checkpoints
@@ -77,7 +78,9 @@ def ragged(rows):
 
 def encoded(premises, hypotheses, labels, vectors):
     table = WordTable(np.asarray(vectors, np.float32), np.arange(len(vectors)), np.ones(len(vectors), bool))
-    return Encoded("pairs", ragged(premises), ragged(hypotheses), np.array(labels, np.int8), table, 100.0, len(vectors))
+    return Encoded(
+        "pairs", ragged(premises), ragged(hypotheses), np.array(labels, np.int8), LABELS, table, 100.0, len(vectors)
+    )
 
 
 def random_pairs(count, seed=0, longest=6, words=20, dim=8):
@@ -91,12 +94,12 @@ def tiny_block(data, changes=None, sweep=({},), in_turn=False):
     return Block(members, THREE_WAY, data, in_turn=in_turn)
 
 
-def run_step(block, state, batch, controls=None):
+def run_step(block, state, batch, hparams=None):
     """One step of the program that training uses, on a copy of the state. Both results are NumPy."""
-    controls = block.controls(block.first_progress()) if controls is None else controls
+    hparams = block.hparams(block.first_progress()) if hparams is None else hparams
     state = block.layout.put_members(jax.tree.map(np.array, state))
     return jax.device_get(
-        block.program.step(state, block.program.zero_sums(controls), controls, batch, block.train.table)
+        block.program.step(state, block.program.zero_sums(hparams), hparams, batch, block.train.table)
     )
 
 

@@ -23,12 +23,12 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, VERSION
-from rnli_jax.errors import AbsentData
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.lexicons.bert import BertLexicon
 from rnli_jax.models.base import frozen_variables
-from rnli_jax.models.bert import Bert
-from rnli_jax.models.bert_layers import ACTIVATIONS
+from rnli_jax.models.bert.featurizer import BertFeaturizer
+from rnli_jax.models.bert.layers import ACTIVATIONS
+from rnli_jax.models.bert.model import Bert
+from rnli_jax.util.errors import AbsentData
 from tests.support import assert_trees_close, member, other_pair, tiny_config, tiny_settings, write_pairs
 
 SMALL, BASE = "google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased"
@@ -86,16 +86,16 @@ def _dataset(pairs):
     return Dataset.from_pairs(Pairs("pairs", *zip(*pairs, strict=True), np.zeros(len(pairs), np.int8)))
 
 
-def _lexicon(spec):
-    return BertLexicon.build(None, BertLexicon.open_source(str(spec)))
+def _featurizer(spec):
+    return BertFeaturizer.build(None, BertFeaturizer.open_source(str(spec)))
 
 
 def _weights(spec):
-    return BertLexicon.open_source(str(spec)).read_weights()
+    return BertFeaturizer.open_source(str(spec)).read_weights()
 
 
-def _our_ids(lexicon, pairs, max_length=512):
-    data = lexicon.encode(_dataset(pairs), max_length, None)
+def _our_ids(featurizer, pairs, max_length=512):
+    data = featurizer.encode(_dataset(pairs), max_length, None)
     return [[*data.premises[row], *data.hypotheses[row][1:]] for row in range(len(data))]
 
 
@@ -105,12 +105,12 @@ def _their_inputs(spec, *sides, **options):
 
 def _our_model(spec, pairs):
     """From the encoder's weights to its pooled output for the pairs and for their hypotheses, in a roomy batch."""
-    lexicon = _lexicon(spec)
-    data, rows = lexicon.encode(_dataset(pairs), 512, None), np.arange(len(pairs))
+    featurizer = _featurizer(spec)
+    data, rows = featurizer.encode(_dataset(pairs), 512, None), np.arange(len(pairs))
     sides = [batching.compact(side, rows) for side in (data.premises, data.hypotheses)]
     sides = [batching.pad(side, len(rows) + 2, batching.Shape(side.longest + 5, 512)) for side in sides]
     config = frozen(tiny_settings({"model.name": "bert", "model.classifier": (), "model.max_length": 512})).model
-    hidden = lexicon.architecture.hidden_size
+    hidden = featurizer.architecture.hidden_size
     identity = {"layer_0": {"kernel": np.eye(hidden, dtype=np.float32), "bias": np.zeros(hidden, np.float32)}}
 
     def outputs(encoder):
@@ -170,24 +170,24 @@ def test_token_ids_match_before_and_after_storing(copy, whole, settings, tmp_pat
     if not whole:
         _keep_only_vocab_txt(copy)
         (copy / "added_tokens.json").write_text(json.dumps({"running": len(VOCABULARY)}))
-    _lexicon(copy).save(tmp_path / "stored")
+    _featurizer(copy).save(tmp_path / "stored")
     composed = [[unicodedata.normalize("NFC", text) for text in pair] for pair in AWKWARD]  # only we compose accents
     theirs = _their_inputs(copy, *zip(*composed, strict=True))["input_ids"]
-    assert _our_ids(_lexicon(copy), AWKWARD) == _our_ids(BertLexicon.load(tmp_path / "stored"), AWKWARD) == theirs
+    assert _our_ids(_featurizer(copy), AWKWARD) == _our_ids(BertFeaturizer.load(tmp_path / "stored"), AWKWARD) == theirs
 
 
 def test_a_cased_bert_gives_canonically_equal_texts_equal_pieces(copy):
     _edit_json(copy / "tokenizer_config.json", do_lower_case=False)
-    lexicon, cafe = _lexicon(copy), VOCABULARY.index("caf\xe9")
+    featurizer, cafe = _featurizer(copy), VOCABULARY.index("caf\xe9")
     dataset = _dataset([("cafe\u0301", "caf\xe9")])
-    new, old = (lexicon.encode(dataset.tokenized_by(version), 9, None) for version in (VERSION, TREEBANK_ONLY))
+    new, old = (featurizer.encode(dataset.tokenized_by(version), 9, None) for version in (VERSION, TREEBANK_ONLY))
     assert new.premises[0][1] == new.hypotheses[0][1] == old.hypotheses[0][1] == cafe != old.premises[0][1]
 
 
 def test_text_is_never_a_special_token_nor_cut_by_the_tokenizer_file(copy):
     cutting = {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
     _edit_json(copy / "tokenizer.json", truncation=cutting)
-    (ids,) = _our_ids(_lexicon(copy), [("[SEP]", "do\ud83dg")])
+    (ids,) = _our_ids(_featurizer(copy), [("[SEP]", "do\ud83dg")])
     assert [VOCABULARY[index] for index in ids] == ["[CLS]", "[", "s", "##e", "##p", "]", "[SEP]", "dog", "[SEP]"]
 
 
@@ -202,18 +202,18 @@ def test_the_longer_side_loses_its_tail_and_the_hypothesis_loses_ties(checkpoint
             (premise if len(premise) > len(hypothesis) else hypothesis).pop()
         cut += (len(premise) < lengths[0]) + (len(hypothesis) < lengths[1])
         expected.append([*map(VOCABULARY.index, ["[CLS]", *premise, "[SEP]", *hypothesis, "[SEP]"])])
-    assert _our_ids(_lexicon(checkpoint), [[*map(" ".join, pair)] for pair in pairs], max_length) == expected
+    assert _our_ids(_featurizer(checkpoint), [[*map(" ".join, pair)] for pair in pairs], max_length) == expected
     warning = capsys.readouterr().err
     assert f"cut {cut} of its sentences" in warning
     assert limit in warning
 
 
 def test_unknown_tokens_are_counted_and_a_useless_length_is_refused(checkpoint, capsys):
-    lexicon, dataset = _lexicon(checkpoint), _dataset([("the dog", "the \U0001f600")])
-    assert lexicon.encode(dataset, 64, None).coverage == 75
+    featurizer, dataset = _featurizer(checkpoint), _dataset([("the dog", "the \U0001f600")])
+    assert featurizer.encode(dataset, 64, None).coverage == 75
     assert "25.0% of its tokens are [UNK]" in capsys.readouterr().err
     with pytest.raises(UserError, match="max_length=4 tokens cannot hold"):
-        lexicon.encode(dataset, 4, None)
+        featurizer.encode(dataset, 4, None)
 
 
 def test_names_without_the_prefix_and_with_gamma_and_beta_load(checkpoint, copy):
@@ -261,37 +261,37 @@ FAULTS = {
 def test_a_checkpoint_that_cannot_be_used_is_refused_when_opened(copy, message):
     FAULTS[message](copy)
     with pytest.raises(UserError, match=rf"model\.pretrained=.*{message}"):
-        BertLexicon.open_source(str(copy))
+        BertFeaturizer.open_source(str(copy))
 
 
 def test_the_checksum_is_of_the_contents(checkpoint, copy):
-    checksums = [BertLexicon.open_source(str(folder)).checksum for folder in (checkpoint, copy)]
+    checksums = [BertFeaturizer.open_source(str(folder)).checksum for folder in (checkpoint, copy)]
     _edit_json(copy / "tokenizer_config.json", do_lower_case=False)
-    checksums.append(BertLexicon.open_source(str(copy)).checksum)
+    checksums.append(BertFeaturizer.open_source(str(copy)).checksum)
     _edit_weights(copy, lambda weights: {name: -weight for name, weight in weights.items()})
-    assert checksums[0] == checksums[1] != checksums[2] != BertLexicon.open_source(str(copy)).checksum
+    assert checksums[0] == checksums[1] != checksums[2] != BertFeaturizer.open_source(str(copy)).checksum
 
 
 def test_offline_a_name_is_found_in_the_cache_or_the_error_says_what_to_fetch(checkpoint, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(AbsentData, match=r"RNLI_OFFLINE.*hf download some/bert"):
-        BertLexicon.open_source("some/bert")
+        BertFeaturizer.open_source("some/bert")
 
     repository, commit = tmp_path / "models--some--bert", "a" * 40
     snapshot = shutil.copytree(checkpoint, repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
-    found = BertLexicon.open_source("some/bert")
-    assert (found.name, found.checksum) == ("some/bert", BertLexicon.open_source(str(checkpoint)).checksum)
+    found = BertFeaturizer.open_source("some/bert")
+    assert (found.name, found.checksum) == ("some/bert", BertFeaturizer.open_source(str(checkpoint)).checksum)
 
     (snapshot / "model.safetensors").unlink()
     with pytest.raises(AbsentData, match="hf download some/bert"):
-        BertLexicon.open_source("some/bert")
+        BertFeaturizer.open_source("some/bert")
 
 
 def test_a_failed_download_and_an_impossible_name_are_explained(monkeypatch):
     with pytest.raises(UserError, match="neither a folder nor the name"):
-        BertLexicon.open_source("no/such/folder")
+        BertFeaturizer.open_source("no/such/folder")
 
     def refuse(*_, **__):
         raise ConnectionError("connection refused")
@@ -299,7 +299,7 @@ def test_a_failed_download_and_an_impossible_name_are_explained(monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
     monkeypatch.delenv("RNLI_OFFLINE")
     with pytest.raises(AbsentData, match=r"could not be fetched.*connection refused"):
-        BertLexicon.open_source("some/bert")
+        BertFeaturizer.open_source("some/bert")
 
 
 @pytest.mark.parametrize(
@@ -316,7 +316,7 @@ def test_a_gated_model_is_told_from_an_absent_one(monkeypatch, error, message):
     monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
     monkeypatch.delenv("RNLI_OFFLINE")
     with pytest.raises(UserError, match=message):
-        BertLexicon.open_source("some/bert")
+        BertFeaturizer.open_source("some/bert")
 
 
 def test_a_run_starts_from_a_checkpoint_with_no_pooler_and_then_does_without_it(copy, tmp_path, capsys):
@@ -351,7 +351,7 @@ def published(request, monkeypatch):
 @pytest.mark.slow
 def test_a_published_checkpoint_matches(published):
     pairs = [*AWKWARD, ("A man inspects the uniform of a figure in some East Asian country.", "The man is sleeping.")]
-    assert _our_ids(_lexicon(published), pairs) == _their_inputs(published, *zip(*pairs, strict=True))["input_ids"]
+    assert _our_ids(_featurizer(published), pairs) == _their_inputs(published, *zip(*pairs, strict=True))["input_ids"]
     _assert_same_outputs(published, pairs)
 
 
@@ -361,15 +361,15 @@ def test_token_ids_match_on_real_corpora(published, reference_dir, name):
     text = load_labelled(str(reference_dir / "data" / f"{name}.jsonl.gz")).pairs
     pairs = list(zip(text.premises, text.hypotheses, strict=True))
     theirs = transformers.AutoTokenizer.from_pretrained(published)(list(text.premises), list(text.hypotheses))
-    assert _our_ids(_lexicon(published), pairs) == theirs["input_ids"]
+    assert _our_ids(_featurizer(published), pairs) == theirs["input_ids"]
 
 
 def test_a_checkpoint_in_a_bucket_is_the_same_source_and_its_pickle_is_not_fetched(checkpoint, copy, bucket):
     (copy / "pytorch_model.bin").write_bytes(b"large")
     bucket.put_folder("bert", copy)
-    source = BertLexicon.open_source("gs://bucket/bert/")
-    assert (source.name, source.checksum) == ("gs://bucket/bert", BertLexicon.open_source(str(checkpoint)).checksum)
+    source = BertFeaturizer.open_source("gs://bucket/bert/")
+    assert (source.name, source.checksum) == ("gs://bucket/bert", BertFeaturizer.open_source(str(checkpoint)).checksum)
     assert "bert/pytorch_model.bin" not in [request.key for request in bucket.requests]
     bucket.remove("bert/model.safetensors")
     with pytest.raises(UserError, match=r"has no model\.safetensors"):
-        BertLexicon.open_source("gs://bucket/bert")
+        BertFeaturizer.open_source("gs://bucket/bert")

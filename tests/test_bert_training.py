@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from rnli_jax.data.encoding import WordTable
-from rnli_jax.lexicons.bert_tokenizer import WordPieces
-from rnli_jax.models.bert import Encoder, Sequences
-from rnli_jax.models.bert_layers import Architecture
+from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.model import Encoder, Sequences
+from rnli_jax.models.bert.tokenizer import WordPieces
 from rnli_jax.models.dropout import drop
 from rnli_jax.training.optimizer import bert_adam
 from tests.collectives import crosses_grid
@@ -29,8 +29,8 @@ def _block(changes=None, sweep=({},)):
 
 
 def _step_arguments(block):
-    controls = block.controls(block.first_progress())
-    return block.abstract_state(), block.program.zero_sums(controls), controls, block.first_batch, block.table
+    hparams = block.hparams(block.first_progress())
+    return block.abstract_state(), block.program.zero_sums(hparams), hparams, block.first_batch, block.table
 
 
 def _random_like(shapes):

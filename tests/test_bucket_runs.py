@@ -10,14 +10,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import rnli_jax
 from rnli_jax import UserError
-from rnli_jax.buckets import access
 from rnli_jax.config.shards import Shard
 from rnli_jax.main import main
 from rnli_jax.reporting.report import write_report
 from rnli_jax.runs import checkpoints
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.logs import MetricsLog
-from rnli_jax.runs.progress import MemberProgress, Progress
+from rnli_jax.storage import access
+from rnli_jax.training.progress import MemberProgress, Progress
 from tests.support import BAG, assert_trees_close, contents, member_weights, tiny_config, tiny_flags
 from tests.test_buckets import once, refuse
 

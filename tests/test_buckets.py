@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import pytest
 
 from rnli_jax import UserError, storage
-from rnli_jax.buckets import access, retention
 from rnli_jax.config.shards import Shard
 from rnli_jax.runs import checkpoints
 from rnli_jax.runs.folder import RunFolder
+from rnli_jax.storage import access, retention
 from tests.fake_gcs import RefusalError
 
 

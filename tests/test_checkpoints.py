@@ -9,12 +9,13 @@ import pytest
 import tensorstore
 
 import rnli_jax
-from rnli_jax import UserError, capacity
+from rnli_jax import UserError
 from rnli_jax.config import grid
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.parallel import capacity
 from rnli_jax.runs import checkpoints
-from rnli_jax.runs.progress import MemberProgress, Progress
+from rnli_jax.training.progress import MemberProgress, Progress
 from tests.support import BAG, tiny_config
 
 MEMBERS = 8

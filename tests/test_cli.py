@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from rnli_jax import cli
 from rnli_jax.launch import slurm
 from rnli_jax.launch.tpu import main as tpu
 from rnli_jax.main import main, parse
+from rnli_jax.util import cli
 
 
 @pytest.mark.parametrize(

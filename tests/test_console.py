@@ -1,4 +1,4 @@
-from rnli_jax import console
+from rnli_jax.util import console
 
 
 def test_in_a_log_bars_and_notes_each_get_whole_lines(capsys, monkeypatch):

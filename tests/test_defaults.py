@@ -14,12 +14,12 @@ from rnli_jax.config.presets import as_settings
 from rnli_jax.data.batching import Batch, length_cue
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.labels import NOT_ENTAILED, THREE_WAY, TWO_WAY
+from rnli_jax.experiment.fine_tuning import with_schedules
 from rnli_jax.main import main
 from rnli_jax.methods.base import accuracy, cross_entropy
 from rnli_jax.probe.task import Outcome, Task
-from rnli_jax.runs.former_defaults import as_started
+from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record, check_same_settings
-from rnli_jax.training.fine_tuning import with_schedules
 from tests.support import BAG, encoded, members_of, random_pairs, tiny_block, tiny_config, tiny_settings, write_pairs
 
 pytestmark = pytest.mark.usefixtures("drawn")
@@ -107,7 +107,7 @@ def test_snlis_lengths_tell_little(reference_dir, monkeypatch):
 
 
 class Checkpoint:
-    def __init__(self, lexicon, spec):
+    def __init__(self, featurizer, spec):
         self.architecture, self.hidden_size = self, int(spec)
 
 
@@ -173,4 +173,4 @@ def test_a_two_way_label_trains_the_sum_of_the_other_two_classes():
     loss, gradient = jax.value_and_grad(cross_entropy)(np.log(chances), batch)
     assert loss == pytest.approx(-np.log([0.8, 0.1, 0.3]).mean())
     assert 3 * gradient[0] == pytest.approx(np.array([0.2, 0.5 - 0.5 / 0.8, 0.3 - 0.3 / 0.8]), abs=1e-6)
-    assert accuracy(chances, batch.labels, batch.real).total == 100
+    assert accuracy(chances, batch.labels, batch.mask).total == 100

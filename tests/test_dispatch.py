@@ -6,17 +6,17 @@ import jax
 import numpy as np
 import pytest
 
-from rnli_jax.mesh import Layout
+from rnli_jax.experiment.snapshot import Snapshot
+from rnli_jax.parallel.mesh import Layout
 from rnli_jax.training import dispatch
-from rnli_jax.training.snapshot import Snapshot
 from tests.support import BAG, assert_trees_close, encoded, random_pairs, tiny_block
 
 
 def _after(block, dispatcher, batches, cuts):
-    state, controls = Snapshot.fresh(block).state, block.controls(block.first_progress())
-    sums = block.program.zero_sums(controls)
+    state, hparams = Snapshot.fresh(block).state, block.hparams(block.first_progress())
+    sums = block.program.zero_sums(hparams)
     for start, stop in itertools.pairwise([0, *cuts, len(batches)]):
-        state, sums = dispatcher.run(state, sums, controls, batches[start:stop])
+        state, sums = dispatcher.run(state, sums, hparams, batches[start:stop])
     return jax.device_get((state, sums))
 
 

@@ -17,13 +17,13 @@ from rnli_jax.config.presets import frozen
 from rnli_jax.data import batching
 from rnli_jax.data.download import Remote
 from rnli_jax.data.inputs import Inputs, load_labelled
-from rnli_jax.errors import AbsentData, UserError
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.lexicons import elmo_files
-from rnli_jax.lexicons.elmo import ElmoLexicon
-from rnli_jax.lexicons.elmo_source import open_elmo
-from rnli_jax.models.elmo import read_sentences, zero_state
-from rnli_jax.models.esim_elmo import ESIMElmo
+from rnli_jax.models.elmo import files as elmo_files
+from rnli_jax.models.elmo.featurizer import ElmoFeaturizer
+from rnli_jax.models.elmo.layers import read_sentences, zero_state
+from rnli_jax.models.elmo.model import ESIMElmo
+from rnli_jax.models.elmo.source import open_elmo
+from rnli_jax.util.errors import AbsentData, UserError
 from tests.support import assert_trees_close, member_weights, other_pair, tiny_config, tiny_settings, write_pairs
 
 read = jax.jit(read_sentences, static_argnums=0)
@@ -82,8 +82,8 @@ def test_the_model_reads_a_mix_of_the_layers_from_a_zero_state(tmp_path, capsys)
     texts = ["a dog runs after the cat", "zebras", "the cat runs"]
     dataset = load_labelled(write_pairs(tmp_path / "pairs.jsonl", [(text, "no", "neutral") for text in texts]))
     elmo = open_elmo("random")
-    lexicon = ElmoLexicon.build(Inputs(dataset, dataset, (), ()), elmo)
-    data = lexicon.encode(dataset, 10, lambda why: elmo)
+    featurizer = ElmoFeaturizer.build(Inputs(dataset, dataset, (), ()), elmo)
+    data = featurizer.encode(dataset, 10, lambda why: elmo)
     assert capsys.readouterr().err.count("untrained ELMo") == 1
 
     model = ESIMElmo(frozen(tiny_settings()).model, 3, architecture=data.architecture)

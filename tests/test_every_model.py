@@ -69,14 +69,14 @@ class Trained:
     @functools.cached_property
     def start(self):
         block = self.block
-        controls = block.controls(block.first_progress())
-        return jax.device_get(block.program.initial_state(controls, block.first_batch, block.table))
+        hparams = block.hparams(block.first_progress())
+        return jax.device_get(block.program.initial_state(hparams, block.first_batch, block.table))
 
 
 @pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS])
 def task(request, tmp_path_factory):
     """A model's settings, and its pairs."""
-    if MODELS[request.param].lexicon == "wordnet":
+    if MODELS[request.param].featurizer == "wordnet":
         request.getfixturevalue("wordnet")
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp(request.param)
     pairs = [
@@ -136,7 +136,7 @@ def test_junk_in_the_padding_changes_no_gradient(trained):
 
 def _gradients(trained, precision, batch):
     block = dataclasses.replace(trained.block, members=[{**trained.block.settings, "model.precision": precision}])
-    own = member((trained.start, block.controls(block.first_progress())))
+    own = member((trained.start, block.hparams(block.first_progress())))
     return jax.jit(block.learner.gradients).trace(*own, batch, block.table), (*own, batch, block.table)
 
 

@@ -9,7 +9,7 @@ from rnli_jax.config.presets import frozen
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.models import MODELS
 from rnli_jax.models.esim import Sentences
-from rnli_jax.models.kim_relations import RelationTable, find_codes
+from rnli_jax.models.kim.relations import RelationTable, find_codes
 from tests.support import assert_trees_close, tiny_settings
 
 WORDS, HIDDEN, BONUS = 9, 3, 2.5

@@ -6,8 +6,8 @@ import pytest
 
 from rnli_jax.data.inputs import Inputs, load_labelled
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.lexicons import lexicon_class, lexicon_name
-from rnli_jax.members import update_members
+from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.parallel.members import update_members
 from tests.support import assert_trees_close, tiny_block, tiny_settings, write_pairs
 
 WORDS = ["dog", "puppy", "animal", "hot", "cold", "sofa", "couch", "the"]
@@ -23,12 +23,12 @@ def test_members_have_the_same_loss_under_vmap_as_in_turn(name, request, tmp_pat
     dataset = load_labelled(write_pairs(tmp_path / "pairs.jsonl", pairs))
     changes = {"model.name": name, "model.knowledge": ("attention", "composition", "pooling"), "method.name": "method2"}
     settings = tiny_settings(changes)
-    kind = lexicon_class(lexicon_name(settings))
+    kind = featurizer_class(featurizer_name(settings))
     source = kind.open_source(settings[kind.source_key])
     data = kind.build(Inputs(dataset, dataset, (), ()), source).encode(dataset, 10, lambda why: source)
 
     block = tiny_block(data, changes, [{"method.alpha": 0.1}, {"method.alpha": 0.9}])
-    controls, shared = block.controls(block.first_progress()), (block.first_batch, block.table)
+    hparams, shared = block.hparams(block.first_progress()), (block.first_batch, block.table)
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.4, leaf.shape).astype(leaf.dtype), block.abstract_state().params)
 
     def loss(_, own, shared):
@@ -37,9 +37,9 @@ def test_members_have_the_same_loss_under_vmap_as_in_turn(name, request, tmp_pat
     def losses(in_turn):
         each = jax.jit(
             lambda *arguments: update_members(
-                loss, *arguments, layout=block.layout, in_turn=in_turn, needed=controls.active
+                loss, *arguments, layout=block.layout, in_turn=in_turn, needed=hparams.active
             )
         )
-        return np.asarray(each(np.zeros(2, np.float32), (params, controls), shared))
+        return np.asarray(each(np.zeros(2, np.float32), (params, hparams), shared))
 
     assert_trees_close(losses(in_turn=False), losses(in_turn=True))

@@ -46,12 +46,12 @@ def _setup(name, sampling="example"):
         return rng.normal(0, 0.4, leaf.shape).astype(leaf.dtype)
 
     state = jax.tree.map_with_path(draw, block.abstract_state())
-    controls, compiled = member(block.controls(block.first_progress())), jax.jit(block.learner.gradients)
+    hparams, compiled = member(block.hparams(block.first_progress())), jax.jit(block.learner.gradients)
 
     def gradients(batch, alpha=0.4, beta=0.8, step=0):
         strength = Strength(*np.float32([alpha, beta, 0.1]))
         at_step = member(state)._replace(steps=np.int32(step))
-        return compiled(at_step, controls._replace(strength=strength), batch, DATA.table)
+        return compiled(at_step, hparams._replace(strength=strength), batch, DATA.table)
 
     return block, state, block.batcher.batch(np.arange(25), 0), gradients
 
@@ -74,7 +74,7 @@ def test_every_weight_gets_a_gradient_and_padding_changes_none(name):
     junk = batch._replace(
         premise=with_junk(batch.premise),
         hypothesis=with_junk(batch.hypothesis),
-        labels=np.where(batch.real, batch.labels, np.int32(2)),
+        labels=np.where(batch.mask, batch.labels, np.int32(2)),
     )
     assert_trees_close(gradients(junk), (loss, metrics, clean), 1e-6)
 

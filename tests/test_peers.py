@@ -11,8 +11,8 @@ from benchmarks import torch_bag, torch_bert, torch_models
 from benchmarks.torch_infersent import Method1, Sentences
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.models.bert import stack_layers
-from rnli_jax.models.bert_layers import Architecture
+from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.model import stack_layers
 from tests.support import (
     BAG,
     PUBLISHED,

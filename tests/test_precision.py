@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 import rnli_jax
-from rnli_jax import UserError, precision
+from rnli_jax import UserError
 from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.parallel import precision
 from tests.support import BAG, tiny_config
 
 

@@ -10,7 +10,8 @@ import time
 import pytest
 
 import rnli_jax
-from rnli_jax import UserError, cluster
+from rnli_jax import UserError
+from rnli_jax.parallel import cluster
 from tests.support import (
     BAG,
     HARDEST_METHODS,

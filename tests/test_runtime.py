@@ -8,7 +8,8 @@ import sys
 import jax
 import pytest
 
-from rnli_jax import UserError, capacity, cluster, runtime
+from rnli_jax import UserError
+from rnli_jax.parallel import capacity, cluster, runtime
 from tests.support import ROOT
 
 # The pages that steps with a 100 MB buffer fault in: during a training from Python, and after it.

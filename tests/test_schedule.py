@@ -4,7 +4,7 @@ import pytest
 
 from rnli_jax.config import defaults
 from rnli_jax.config.presets import as_settings
-from rnli_jax.runs.progress import MemberProgress
+from rnli_jax.training.progress import MemberProgress
 from rnli_jax.training.schedule import after_epoch
 
 PAPER = as_settings(defaults("paper"))

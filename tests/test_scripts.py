@@ -12,8 +12,8 @@ from rnli_jax.data import inputs, sources
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.lexicons.bert import BertLexicon, Untrained
 from rnli_jax.main import main
+from rnli_jax.models.bert.featurizer import BertFeaturizer, Untrained
 from rnli_jax.probe.task import _sets
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import RunFolder
@@ -84,7 +84,7 @@ def test_an_export_lists_letters_and_no_sentences(chinese_run, tmp_path, capsys)
 
 def test_an_untrained_bert_learns_no_sentence_as_a_word():
     train = Dataset.from_pairs(Pairs("", ["แมวนอนบนเบาะ"], ["ねこはねる"], np.zeros(1, np.int8)))
-    words = BertLexicon.build(inputs.Inputs(train, train, (), ()), Untrained()).trained_words
+    words = BertFeaturizer.build(inputs.Inputs(train, train, (), ()), Untrained()).trained_words
     assert {len(word.removeprefix("##")) for word in words if not word.isascii()} == {1}
 
 

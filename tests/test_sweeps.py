@@ -11,15 +11,16 @@ from hypothesis import strategies as st
 
 import rnli_jax
 from rnli_jax import UserError
-from rnli_jax.capacity import MB
 from rnli_jax.config import grid
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_settings
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.evaluation.scoring import Scorer
+from rnli_jax.experiment import memory, planning
+from rnli_jax.parallel.capacity import MB
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.training import cost, memory, planning
+from rnli_jax.training import cost
 from tests.support import (
     BAG,
     LARGE,
@@ -124,7 +125,7 @@ def test_a_block_too_big_for_the_memory_is_split_even_after_it_has_failed_whole(
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("rnli_jax.training.job.train_block", out_of_memory)
+        patch.setattr("rnli_jax.experiment.job.train_block", out_of_memory)
         with pytest.raises(MemoryError):
             rnli_jax.train(tiny_config(BAG), tmp_path, sweep=SEEDS)
     assert _blocks(tmp_path) == [[0, 1, 2, 3]]
@@ -139,8 +140,8 @@ def test_a_block_too_big_for_the_memory_is_split_even_after_it_has_failed_whole(
 @pytest.mark.optimized
 def test_the_predicted_memory_covers_what_the_compiler_allots():
     block = tiny_block(random_pairs(64, longest=20), {**LARGE, "model.hidden": 64, "train.keep": "last"}, SEEDS, True)
-    controls, state = block.controls(block.first_progress()), block.abstract_state()
-    arguments = (state, block.program.zero_sums(controls), controls, block.batcher.widest_batch(), block.table)
+    hparams, state = block.hparams(block.first_progress()), block.abstract_state()
+    arguments = (state, block.program.zero_sums(hparams), hparams, block.batcher.widest_batch(), block.table)
     allotted = block.program.step.lower(*arguments).compile().memory_analysis()
     needed = allotted.argument_size_in_bytes + allotted.temp_size_in_bytes
     by_shapes = dataclasses.replace(memory.Footprint.of(block), scoring=0)

@@ -85,7 +85,7 @@ def test_as_dev_worsens_the_run_resumes_from_the_latest_and_scores_the_best(tmp_
 def test_members_train_as_if_alone_though_one_diverges_and_one_stops(
     in_turn, finished_run, tmp_path, scripted_dev, monkeypatch, capsys
 ):
-    monkeypatch.setattr("rnli_jax.training.memory.fills_a_device", lambda *_: in_turn)
+    monkeypatch.setattr("rnli_jax.experiment.memory.fills_a_device", lambda *_: in_turn)
     sweep = [{"train.learning_rate": 1e38}, {"seed": 1}, {}]
     scripted_dev += [[33.0, 60.0, 60.0], [33.0, 50.0, 70.0], [33.0, 99.0, 80.0]]
     results = rnli_jax.train(tiny_config({"train.patience": 1}), tmp_path / "sweep", sweep=sweep)

@@ -38,7 +38,7 @@ def test_new_words_and_classes_start_afresh_and_the_rest_is_carried_over(source,
     outputs = [each["classifier"]["layer_1"]["kernel"] for each in (old, new, fresh)]
     assert_trees_close(outputs[1], np.stack([outputs[0][0], outputs[2][1]]))
     (old_man,), (man, zebra) = (
-        StoredRun(path).lexicon(0).vocabulary.ids(words)
+        StoredRun(path).featurizer(0).vocabulary.ids(words)
         for path, words in ((source, ["man"]), (tmp_path / "tuned", ["man", "zebra"]))
     )
     words = [each["premise_encoder"]["words"] for each in (old, new, fresh)]

@@ -14,15 +14,15 @@ def test_a_first_step_equals_the_dense_one_and_other_rows_then_stand_still(mesh)
     data = random_pairs(200, words=500)
     changes = {**BAG, "method.name": "method2", "train.batch_size": 8, "mesh.grid": mesh[0], "mesh.data": mesh[1]}
     block = tiny_block(data, changes, [{"seed": 0}, {"seed": 1}])
-    controls, (first, second) = (
-        block.controls(block.first_progress()),
+    hparams, (first, second) = (
+        block.hparams(block.first_progress()),
         (block.batcher.batch(np.arange(8) + 8 * step, step) for step in range(2)),
     )
     assert len(first.premise.words) + len(first.hypothesis.words) < 500
-    start = jax.device_get(block.program.initial_state(controls, first, block.table))
+    start = jax.device_get(block.program.initial_state(hparams, first, block.table))
 
     after, _ = run_step(block, start, first)
-    own = member(start, 1), member(controls, 1), first
+    own = member(start, 1), member(hparams, 1), first
     dense, _ = jax.jit(block.learner.update)(*own, *jax.jit(block.learner.gradients)(*own, data.table))
     assert_trees_close(member(after, 1), dense)
 

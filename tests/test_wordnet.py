@@ -14,12 +14,12 @@ import rnli_jax
 from rnli_jax.data.download import Remote
 from rnli_jax.data.inputs import Inputs, load_labelled
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.errors import UserError
-from rnli_jax.lexicons import wordnet_search
-from rnli_jax.lexicons.wordnet import WordNetLexicon
-from rnli_jax.lexicons.wordnet_relations import relation_table
-from rnli_jax.lexicons.wordnet_search import find_wordnet
-from rnli_jax.models.kim_relations import FIELDS, relations
+from rnli_jax.models.kim import wordnet_search
+from rnli_jax.models.kim.featurizer import WordNetFeaturizer
+from rnli_jax.models.kim.relations import FIELDS, relations
+from rnli_jax.models.kim.wordnet_relations import relation_table
+from rnli_jax.models.kim.wordnet_search import find_wordnet
+from rnli_jax.util.errors import UserError
 from tests.support import other_pair, tiny_config, write_pairs
 
 
@@ -203,11 +203,11 @@ def pairs(bare):
 
 def build(pairs, vectors="random:4"):
     dataset = load_labelled(pairs)
-    return WordNetLexicon.build(Inputs(dataset, dataset, (), ()), open_vectors(vectors))
+    return WordNetFeaturizer.build(Inputs(dataset, dataset, (), ()), open_vectors(vectors))
 
 
-def count_related(lexicon, pairs):
-    return np.count_nonzero(lexicon.encode(load_labelled(pairs), 10, None).table.extras.codes)
+def count_related(featurizer, pairs):
+    return np.count_nonzero(featurizer.encode(load_labelled(pairs), 10, None).table.extras.codes)
 
 
 def test_a_stored_run_needs_the_same_wordnet_or_leave_to_go_without(bare, pairs, monkeypatch, capsys):
@@ -216,15 +216,15 @@ def test_a_stored_run_needs_the_same_wordnet_or_leave_to_go_without(bare, pairs,
     (bare / "debian").rename(bare / "moved")
     advice = r"needs the WordNet that it was trained with.*RNLI_WORDNET=FOLDER.*RNLI_WORDNET=none"
     with pytest.raises(UserError, match=f"{advice}.*is missing"):
-        count_related(WordNetLexicon.load(bare / "run"), pairs)
+        count_related(WordNetFeaturizer.load(bare / "run"), pairs)
     write_toy(bare / "debian", {"verb.exc": "running run\n"})
     with pytest.raises(UserError, match=f"{advice}.*debian has other contents"):
-        count_related(WordNetLexicon.load(bare / "run"), pairs)
+        count_related(WordNetFeaturizer.load(bare / "run"), pairs)
 
     monkeypatch.setenv("RNLI_WORDNET", str(bare / "moved"))
-    assert count_related(WordNetLexicon.load(bare / "run"), pairs) == 8
+    assert count_related(WordNetFeaturizer.load(bare / "run"), pairs) == 8
     monkeypatch.setenv("RNLI_WORDNET", "none")
-    assert count_related(WordNetLexicon.load(bare / "run"), pairs) == 0
+    assert count_related(WordNetFeaturizer.load(bare / "run"), pairs) == 0
     assert "warning: With RNLI_WORDNET=none" in capsys.readouterr().err
 
 
@@ -236,10 +236,10 @@ def test_only_a_demo_starts_without_wordnet_and_only_if_told_to(bare, pairs, mon
     with pytest.raises(UserError, match="will not do for training"):
         build(pairs, str(bare / "vectors.txt"))
     build(pairs).save(bare / "run")
-    WordNetLexicon.load(bare / "run").check_can_train()
+    WordNetFeaturizer.load(bare / "run").check_can_train()
 
     monkeypatch.setenv("RNLI_WORDNET", str(write_toy(bare / "later")))
-    assert count_related(WordNetLexicon.load(bare / "run"), pairs) == 0
+    assert count_related(WordNetFeaturizer.load(bare / "run"), pairs) == 0
     assert "warning: This run was started with RNLI_WORDNET=none" in capsys.readouterr().err
 
 
@@ -249,10 +249,10 @@ def test_a_run_that_began_with_wordnet_does_not_train_on_without_it(bare, pairs,
 
     write_toy(bare / "debian")
     config = tiny_config({"model.name": "kim", "data.train": pairs, "data.dev": other_pair(bare), "data.test": ()})
-    monkeypatch.setattr("rnli_jax.training.job.train_block", interrupt)
+    monkeypatch.setattr("rnli_jax.experiment.job.train_block", interrupt)
     with pytest.raises(KeyboardInterrupt):
         rnli_jax.train(config, bare / "run")
-    monkeypatch.setattr("rnli_jax.training.job.train_block", None)
+    monkeypatch.setattr("rnli_jax.experiment.job.train_block", None)
     monkeypatch.setenv("RNLI_WORDNET", "none")
     with pytest.raises(UserError, match="will not do for training"):
         rnli_jax.train(config, bare / "run")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax import console
 from rnli_jax.audit import effects, words
 from rnli_jax.audit.classifier import Classifier
 from rnli_jax.audit.cues import Cue, find_cues
@@ -22,7 +21,8 @@ from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.splits import without_pairs_of
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.metrics import scoring_space
-from rnli_jax.reporting.wording import counted, listed
+from rnli_jax.util import console
+from rnli_jax.util.wording import counted, listed
 
 _SIDES: dict[str, words.Side] = {"hypothesis_only": "hypotheses", "premise_only": "premises"}
 
@@ -109,14 +109,14 @@ def run_audit(sets: Sets) -> Audit:
 def _describe(dataset: Dataset, groups: Groups | None) -> tuple[list[Cue], list[Effect], bool]:
     """Its cues, its effects, and whether it looks English."""
     groups = groups or Groups.of(dataset.pairs)
-    classes, lexicon = label_space(dataset.labels), words.Lexicon.of(dataset)
+    classes, featurizer = label_space(dataset.labels), words.Featurizer.of(dataset)
     gold = to_classes(dataset.labels, LABELS, classes)
-    premises, hypotheses = (lexicon.encode(dataset.words, side) for side in (dataset.premises, dataset.hypotheses))
-    held = words.presence(hypotheses, len(lexicon))
+    premises, hypotheses = (featurizer.encode(dataset.words, side) for side in (dataset.premises, dataset.hypotheses))
+    held = words.presence(hypotheses, len(featurizer))
     return (
-        find_cues(held, list(lexicon.numbers), gold, classes, groups),
-        effects.find_effects(effects.measure_pairs(premises, hypotheses, lexicon), gold, classes, groups),
-        effects.looks_english(held + words.presence(premises, len(lexicon)), lexicon),
+        find_cues(held, list(featurizer.numbers), gold, classes, groups),
+        effects.find_effects(effects.measure_pairs(premises, hypotheses, featurizer), gold, classes, groups),
+        effects.looks_english(held + words.presence(premises, len(featurizer)), featurizer),
     )
 
 

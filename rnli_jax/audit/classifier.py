@@ -58,7 +58,7 @@ class Classifier:
     side: words.Side
     classes: Sequence[str]
     shares: Floats
-    lexicon: words.Lexicon
+    featurizer: words.Featurizer
     bigrams: NDArray[np.int64]
     weights: Floats
     penalty: float
@@ -72,9 +72,9 @@ class Classifier:
         rows = premises if side == "premises" else numbered(train.pairs.hypothesis_hashes)
         distinct = np.unique(rows, return_index=True)[1]
 
-        lexicon = words.Lexicon.of(train)
-        sentences = lexicon.encode(train.words, getattr(train, side).take(distinct))
-        bigrams = words.recurring_bigrams(sentences, len(lexicon))
+        featurizer = words.Featurizer.of(train)
+        sentences = featurizer.encode(train.words, getattr(train, side).take(distinct))
+        bigrams = words.recurring_bigrams(sentences, len(featurizer))
 
         # A test pair has a new premise, and may have a new hypothesis. Were only premises held out, a corpus that
         # repeats its hypotheses would get a penalty that suits learning them by heart.
@@ -83,13 +83,13 @@ class Classifier:
         counts = np.zeros((2, len(classes), len(distinct)))
         np.add.at(counts, (held_out.astype(int), gold, rows), 1)
         weights, penalty = regression.fit_tuned(
-            words.features(sentences, len(lexicon), bigrams), *counts[:, shares > 0]
+            words.features(sentences, len(featurizer), bigrams), *counts[:, shares > 0]
         )
-        return cls(side, classes, shares, lexicon, bigrams, weights, penalty)
+        return cls(side, classes, shares, featurizer, bigrams, weights, penalty)
 
     def guess(self, dataset: Dataset) -> Guesses:
-        sentences = self.lexicon.encode(dataset.words, getattr(dataset, self.side))
-        features = words.features(sentences, len(self.lexicon), self.bigrams)
+        sentences = self.featurizer.encode(dataset.words, getattr(dataset, self.side))
+        features = words.features(sentences, len(self.featurizer), self.bigrams)
         chances = np.zeros((len(self.classes), len(dataset)))
         chances[self.shares > 0] = np.exp(regression.log_probabilities(features, self.weights))
         return Guesses.of(chances, self.shares, self.classes, dataset.labels)

@@ -14,11 +14,11 @@ from rnli_jax.audit.presentation import page_report
 from rnli_jax.audit.sets import Sets, label_counts
 from rnli_jax.audit.subset_files import json_lines, spec_options
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.files import absolute_path
 from rnli_jax.data.spec import FilePart, parse_spec
-from rnli_jax.errors import UserError
 from rnli_jax.reporting.formats import page
-from rnli_jax.reporting.wording import counted
+from rnli_jax.storage import absolute_path
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 PAGE, RESULTS = "report.html", "audit.json"
 _SETS = {"train": "train_part.jsonl", "dev": "hard_dev.jsonl", "test": "hard_test.jsonl"}

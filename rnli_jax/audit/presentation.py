@@ -11,7 +11,7 @@ from rnli_jax.audit.sets import label_counts
 from rnli_jax.audit.verdict import Measure, Scores
 from rnli_jax.reporting import cells
 from rnli_jax.reporting.document import Block, Cell, Column, Finding, Report, Section, Table
-from rnli_jax.reporting.wording import counted, listed
+from rnli_jax.util.wording import counted, listed
 
 _CLASSIFIERS = {"hypothesis_only": "Hypothesis only", "premise_only": "Premise only"}
 _VERDICTS = {

@@ -10,7 +10,7 @@ from rnli_jax.audit import statistics
 from rnli_jax.audit.classifier import Guesses
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import LEVEL, Sample, difference, interval
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.wording import counted
 
 Verdict = Literal["biased", "reversed", "not_found", "inconclusive"]
 

@@ -15,13 +15,13 @@ Side = Literal["premises", "hypotheses"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Lexicon:
-    """The words of a training set, in lower case. Any other word gets the number `len(lexicon)`."""
+class Featurizer:
+    """The words of a training set, in lower case. Any other word gets the number `len(featurizer)`."""
 
     numbers: Mapping[str, int]
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Lexicon":
+    def of(cls, dataset: Dataset) -> "Featurizer":
         words = sorted({token.lower() for token in dataset.words})
         return cls({word: number for number, word in enumerate(words)})
 

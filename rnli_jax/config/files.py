@@ -10,12 +10,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rnli_jax import console
 from rnli_jax.config import sweeps
-from rnli_jax.config.keys import Settings, parsed, split_list
+from rnli_jax.config.keys import parsed, split_list
 from rnli_jax.config.overrides import combine
 from rnli_jax.config.presets import as_config, as_settings
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError, suggest
+from rnli_jax.util.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True)

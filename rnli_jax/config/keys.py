@@ -4,13 +4,12 @@ import dataclasses
 import importlib
 import numbers
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any
 
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util.errors import UserError, suggest
+from rnli_jax.util.settings import AUTO, Settings
 
-# A config with dotted keys, such as {"train.epochs": 3}. Lists are tuples, so that values can be hashed.
-Settings = Mapping[str, Any]
 # Says what is wrong with a value, or returns None.
 Rule = Callable[[Any], str | None]
 
@@ -26,10 +25,6 @@ STUDIES = (
     "cross_benchmark",
     "compare",
 )
-# As `data.dev` or in `data.test`: the training corpus's own split, or else a part held out of it.
-# As `data.batching`: see `rnli_jax.data.batching`.
-# As `model.precision`: see `rnli_jax.precision`.
-AUTO = "auto"
 
 _LARGEST_INTEGER = 2**31 - 1
 _LARGEST_NUMBER = 1e38  # settings are traced as float32

@@ -5,14 +5,15 @@ import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from rnli_jax import console
 from rnli_jax.config import sweeps
-from rnli_jax.config.keys import AUTO, PRESETS, Settings, has_meaning
+from rnli_jax.config.keys import PRESETS, has_meaning
 from rnli_jax.config.presets import as_settings, defaults
 from rnli_jax.config.recipes import recipe
 from rnli_jax.config.strengths import idle_keys, strengths
 from rnli_jax.config.targets import STUDIES_WITH_TARGETS
-from rnli_jax.errors import UserError
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import AUTO, Settings
 
 Sweep = list[dict[str, Any]]
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from ml_collections import ConfigDict, FrozenConfigDict
 
-from rnli_jax.config.keys import KEYS, PRESETS, Settings, checked
+from rnli_jax.config.keys import KEYS, PRESETS, checked
 from rnli_jax.config.recipes import recipe
 from rnli_jax.config.strengths import strengths
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util.errors import UserError, suggest
+from rnli_jax.util.settings import Settings
 
 _PRESETS: dict[str, Settings] = {
     "demo": {

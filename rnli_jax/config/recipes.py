@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rnli_jax.config.keys import Settings, checked
+from rnli_jax.config.keys import checked
+from rnli_jax.util.settings import Settings
 
 _ADAM = {"train.optimizer": "adam", "train.epoch_decay": 1.0}
 _BILSTM_MAX = _ADAM | {

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from rnli_jax.config.keys import FREE, Settings, check_together
+from rnli_jax.config.keys import FREE, check_together
 from rnli_jax.config.presets import checked_overrides
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import Settings
 
 MAX_MEMBERS = 100_000
 ALWAYS_SHOWN = ("method.name", "method.alpha", "method.beta", "seed")

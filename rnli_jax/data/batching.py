@@ -50,7 +50,7 @@ class Batch(NamedTuple):
     premise: Tokens
     hypothesis: Tokens
     labels: Array  # (batch,)
-    real: Array  # (batch,) false for the rows that only fill the batch
+    mask: Array  # (batch,) false for the rows that only fill the batch
     random_premise: Tokens | None = None
 
     @property
@@ -193,7 +193,7 @@ class Batcher:
             premise=premise_part(slice(count)),
             hypothesis=pad(hypotheses, self._rows, hypothesis_shape),
             labels=_pad_to(self._labels[rows], self._rows),
-            real=np.arange(self._rows) < count,
+            mask=np.arange(self._rows) < count,
             random_premise=premise_part(slice(count, None)) if self._random_premises else None,
         )
         return batch.static() if self._static else batch

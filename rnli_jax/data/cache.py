@@ -21,9 +21,10 @@ from typing import TypeVar
 
 import platformdirs
 
-from rnli_jax import console
-from rnli_jax.data.files import TextFile, absolute_path, reporting_faults
-from rnli_jax.errors import UserError
+from rnli_jax.data.files import TextFile, reporting_faults
+from rnli_jax.storage import absolute_path
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _T = TypeVar("_T")
 

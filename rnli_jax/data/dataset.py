@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rnli_jax import console
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.tokenizer import VERSION, tokenize
+from rnli_jax.util import console
 
 _SENTENCES_A_TICK = 1024
 
@@ -71,6 +71,10 @@ class Dataset:
     @property
     def name(self) -> str:
         return self.pairs.name
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.pairs.label_names
 
     @property
     def labels(self) -> NDArray[np.int8]:

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data.cache import cache_dir, locked
-from rnli_jax.errors import AbsentData
-from rnli_jax.offline import is_offline
+from rnli_jax.util import console
+from rnli_jax.util.errors import AbsentData
+from rnli_jax.util.offline import is_offline
 
 if TYPE_CHECKING:
     import requests

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax import console
 from rnli_jax.data.batching import Array
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.vectors import Vectors
 from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.util import console
 
 _LOW_COVERAGE = 90.0
 
@@ -39,6 +39,7 @@ class Encoded:
     premises: Ragged
     hypotheses: Ragged
     labels: NDArray[np.int8]
+    label_names: tuple[str, ...]
     table: WordTable
     coverage: float
     trained_words: int = 0
@@ -78,4 +79,14 @@ def encode(dataset: Dataset, vocabulary: Vocabulary, max_length: int, source: Ve
         np.pad(ids, spare, constant_values=vocabulary.trained),
         np.pad(found & (not vocabulary.random), spare),
     )
-    return Encoded(dataset.name, sides[0], sides[1], dataset.labels, table, coverage, vocabulary.trained, cut=int(cut))
+    return Encoded(
+        dataset.name,
+        sides[0],
+        sides[1],
+        dataset.labels,
+        dataset.label_names,
+        table,
+        coverage,
+        vocabulary.trained,
+        cut=int(cut),
+    )

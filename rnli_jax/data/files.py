@@ -9,7 +9,6 @@ import gzip
 import io
 import lzma
 import math
-import os
 import shutil
 import tarfile
 import tempfile
@@ -21,9 +20,9 @@ from typing import IO, Any, cast
 
 import chardet
 
-from rnli_jax import console
-from rnli_jax.errors import UserError
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 MAX_LINE_BYTES = 1 << 20
 
@@ -62,11 +61,6 @@ class TextFile:
 
 def located_error(origin: object, place: Place, cause: str) -> UserError:
     return UserError(f"{origin}, {f'line {place}' if isinstance(place, int) else place}: {cause}")
-
-
-def absolute_path(text: str) -> Path:
-    """A path as a user typed it. Unlike Path.expanduser, this leaves alone a `~name` that is no user."""
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
 
 
 def text_file(path: Path) -> TextFile:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.config.keys import Settings
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs, cut_sets
 from rnli_jax.data.labels import label_space, with_two_way_neutral
+from rnli_jax.util.settings import Settings
 
 
 class _Inputs(Inputs):

@@ -9,8 +9,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax import console
-from rnli_jax.config.keys import AUTO, Settings
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import label_space, model_classes, unlearned, with_two_way_neutral
@@ -19,8 +17,10 @@ from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
 from rnli_jax.data.sources import load_dataset, sibling_split
 from rnli_jax.data.spec import Part, options_of, parse_spec, training_spec
 from rnli_jax.data.splits import HELD_OUT_SHARE, NOTHING, Overlap, Seen
-from rnli_jax.errors import UserError
-from rnli_jax.reporting.wording import counted, listed
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import AUTO, Settings
+from rnli_jax.util.wording import counted, listed
 
 # The keys on which `load_inputs` depends.
 INPUT_KEYS = tuple(

@@ -11,13 +11,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rnli_jax import console, storage
-from rnli_jax.buckets.access import ChangedError
-from rnli_jax.buckets.path import BucketPath
+from rnli_jax import storage
 from rnli_jax.data.cache import cache_dir, locked, private_folder, tidy
 from rnli_jax.data.formats.source_files import partner_names
-from rnli_jax.errors import UserError
 from rnli_jax.storage import Location
+from rnli_jax.storage.access import ChangedError
+from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 
 def local_file(path: Location) -> Path:

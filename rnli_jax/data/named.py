@@ -13,8 +13,8 @@ from rnli_jax.data.files import TextFile, files_at, list_files, reporting_faults
 from rnli_jax.data.labels import TWO_WAY
 from rnli_jax.data.pairs import LABELS, Pairs
 from rnli_jax.data.records import Record, Request, collect
-from rnli_jax.errors import UserError
 from rnli_jax.storage import Location
+from rnli_jax.util.errors import UserError
 
 _DEEPEST_FOLDER = 3  # unpacking ADD-ONE-RTE's archive leaves its files this far down
 

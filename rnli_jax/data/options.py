@@ -11,7 +11,7 @@ import regex
 
 from rnli_jax.data.label_names import NO_CONSENSUS_MARK, canonical_name, label_key
 from rnli_jax.data.pairs import LABELS
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util.errors import UserError, suggest
 
 # A colon starts an option only before `KEY=`, so paths and values such as `gs://bucket` may have colons.
 OPTION_START = re.compile(r":(?=\w+=)")

@@ -5,11 +5,11 @@ import reprlib
 
 import numpy as np
 
-from rnli_jax import console
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.options import typed
 from rnli_jax.data.pairs import Columns
-from rnli_jax.errors import UserError
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _ROLES = {
     **dict.fromkeys(("train", "training", "trn", "tr"), "train"),

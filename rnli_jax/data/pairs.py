@@ -37,6 +37,7 @@ class Pairs:
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     categories: Columns = dataclasses.field(default_factory=dict)
     tags: Columns = dataclasses.field(default_factory=dict)
+    label_names: tuple[str, ...] = LABELS
 
     @classmethod
     def join(cls, parts: Sequence["Pairs"], name: str) -> "Pairs":
@@ -85,5 +86,6 @@ class Pairs:
         def chosen(values: Sequence[str]) -> list[str]:
             return [values[row] for row in indices]
 
-        columns = ({key: chosen(values) for key, values in table.items()} for table in (self.categories, self.tags))
-        return Pairs(name, chosen(self.premises), chosen(self.hypotheses), self.labels[rows], self.dropped, *columns)
+        categories, tags = ({key: chosen(each[key]) for key in each} for each in (self.categories, self.tags))
+        sentences = chosen(self.premises), chosen(self.hypotheses)
+        return Pairs(name, *sentences, self.labels[rows], self.dropped, categories, tags, self.label_names)

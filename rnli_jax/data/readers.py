@@ -13,7 +13,7 @@ from rnli_jax.data.formats.rte import read_rte
 from rnli_jax.data.options import Options, typed
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.records import Record, Request, collect
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 # Part of the key of every cached corpus: raise it whenever some file would give other pairs.
 VERSION = 8

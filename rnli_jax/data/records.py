@@ -15,7 +15,7 @@ from rnli_jax.data.label_names import NO_CONSENSUS_MARK, canonical_name, folded,
 from rnli_jax.data.options import Options
 from rnli_jax.data.own_splits import split_column
 from rnli_jax.data.pairs import LABELS, NO_LABEL, TWO_WAY_NEUTRAL, Pairs
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 Categories = tuple[tuple[str, str], ...]  # each column with its value
 

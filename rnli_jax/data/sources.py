@@ -5,7 +5,7 @@ import dataclasses
 
 import numpy as np
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data import named, readers
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.dataset import Dataset
@@ -16,7 +16,8 @@ from rnli_jax.data.records import Request
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
 from rnli_jax.data.stored import cached_dataset
 from rnli_jax.data.tfds import reading as tfds
-from rnli_jax.errors import UserError
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _SELECTION_SPLITS = {
     "demo:test": "demo:dev",

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rnli_jax.data import demo, xor
 from rnli_jax.data.corpora import CORPORA
-from rnli_jax.data.files import absolute_path
 from rnli_jax.data.options import OPTION_START, Options, parse_options
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.storage import absolute_path
+from rnli_jax.util.errors import UserError, suggest
 
 GENERATED = {"demo": demo, "xor": xor}
 

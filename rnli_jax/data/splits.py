@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.hashes import Hashes, uniform
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 HELD_OUT_SHARE = 0.1
 

@@ -13,8 +13,8 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
 from rnli_jax.data.sources import caveat, selection_split
 from rnli_jax.data.spec import GENERATED
-from rnli_jax.errors import UserError
-from rnli_jax.reporting.wording import counted, printable
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted, printable
 
 _LABEL_NAMES: dict[int, str | None] = {**dict(enumerate(LABELS)), NO_LABEL: None}
 _SHOWN_VALUES = 8

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rnli_jax.data.files import Line, TextFile, open_stream, read_lines, read_start
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 Batch = tuple[Sequence[bytes], NDArray[np.float32]]  # words, and a row for each
 

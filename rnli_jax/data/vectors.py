@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data.cache import cached
 from rnli_jax.data.download import Address, Remote, data_folders, download
 from rnli_jax.data.files import TextFile, reporting_faults, text_file
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.vector_files import read_vectors
-from rnli_jax.errors import UserError
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 NAMED_VECTORS = {
     # The checksum is known only for Stanford's archive. The same vectors, zipped again, would have another.

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.runs import predictions, results
 from rnli_jax.runs.folder import BlockFolder
-from rnli_jax.runs.progress import Progress
+from rnli_jax.training.progress import Progress
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _Sets = Sequence[tuple[Scored, list[results.Row]]]
 

@@ -9,19 +9,20 @@ from typing import Any
 
 from flax import traverse_util
 
-from rnli_jax import console, storage
-from rnli_jax.buckets.path import BucketPath
+from rnli_jax import storage
 from rnli_jax.config.sweeps import parent_of
+from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.data.splits import NOTHING
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, tokenize
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.lexicons import lexicon_class
-from rnli_jax.lexicons.base import Lexicon
-from rnli_jax.mesh import Layout
+from rnli_jax.models.featurizers import featurizer_class
+from rnli_jax.parallel.mesh import Layout
 from rnli_jax.runs import checkpoints, results, seen
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.runs.progress import Progress
+from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.training.progress import Progress
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _MOST_TOKENS_A_WORD = 4
 
@@ -50,7 +51,7 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
     settings = run.record.members[member]
     if moved := run.moved_source(provenance):
         provenance = dataclasses.replace(provenance, vectors={**provenance.vectors, "name": moved})
-        settings = {**settings, lexicon_class(provenance.lexicon).source_key: moved}
+        settings = {**settings, featurizer_class(provenance.featurizer).source_key: moved}
     trained = seen.seen_by(run.folder, run.record, [member])
     digests = {"trained": trained.digest, "earlier": NOTHING.digest}
     provenance = dataclasses.replace(provenance, seen=digests, earlier_unknown=trained.unknown)
@@ -64,19 +65,19 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
         member_provenances=[0],
         exported=True,
     )
-    lexicon = run.lexicon(member).alphabetical()
+    featurizer = run.featurizer(member).alphabetical()
     if provenance.tokenizer == TREEBANK_ONLY and any(
-        len(tokenize(word)) > _MOST_TOKENS_A_WORD for word in lexicon.text_words
+        len(tokenize(word)) > _MOST_TOKENS_A_WORD for word in featurizer.text_words
     ):
         console.warn(
             f"The tokenizer of {run.folder} does not split text without spaces, so the export's list of words may "
             "hold whole sentences. Train the run again before you pass it on."
         )
-    lexicon.save(folder.vocabulary(provenance))
+    featurizer.save(folder.vocabulary(provenance))
     seen.save(folder, trained)
 
     block, (progress, weights) = folder.add_block([0]), run.read_weights([member])
-    weights = Layout.choose(1, data=1).put_members(_with_word_order(weights, run.lexicon(member), lexicon))
+    weights = Layout.choose(1, data=1).put_members(_with_word_order(weights, run.featurizer(member), featurizer))
     state = progress.members[0]
     # The kept weights become the only ones.
     state = dataclasses.replace(state, keeps_best=False, dev_accuracy=state.kept_accuracy)
@@ -90,8 +91,8 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
     folder.write_record(record)  # last, since a bucket has no rename to make the folder appear at once
 
 
-def _with_word_order(weights: Any, old: Lexicon, new: Lexicon) -> Any:
-    """Each table of trained word vectors, with its rows in the new lexicon's order."""
+def _with_word_order(weights: Any, old: Featurizer, new: Featurizer) -> Any:
+    """Each table of trained word vectors, with its rows in the new featurizer's order."""
     if new is old:
         return weights
     rows = {word: row for row, word in enumerate(old.trained_words)}

@@ -10,9 +10,9 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import report_dropped
 from rnli_jax.data.pairs import NO_LABEL, Pairs
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation.selection import choose_member
 from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.util.errors import UserError
 
 
 class Prediction(TypedDict):

@@ -12,9 +12,9 @@ from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import BlockFolder, RunFolder
-from rnli_jax.runs.progress import Progress
 from rnli_jax.runs.record import Record
 from rnli_jax.runs.results import Row
+from rnli_jax.training.progress import Progress
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

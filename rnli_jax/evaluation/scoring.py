@@ -15,15 +15,16 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from rnli_jax import capacity, console
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.shapes import round_up
 from rnli_jax.evaluation.batches import NARROWEST, distinct, pair_batches, sentence_batches
-from rnli_jax.members import update_members
-from rnli_jax.mesh import Layout, fetch, put
 from rnli_jax.methods.base import Method
 from rnli_jax.models.base import Encoding, frozen_variables
+from rnli_jax.parallel import capacity
+from rnli_jax.parallel.members import update_members
+from rnli_jax.parallel.mesh import Layout, fetch, put
+from rnli_jax.util import console
 
 # A batch has about this many places, in rows of 8, 16, 32 or more, so the few long sentences pad few others.
 _PLACES = 4096

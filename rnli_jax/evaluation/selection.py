@@ -1,15 +1,15 @@
 """Which member of a stored run to use: the one that is named, or the one that `picking` finds best."""
 
-from rnli_jax import console
-from rnli_jax.cli import refuse_repeats
 from rnli_jax.config.keys import checked, parsed
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.own_splits import own_part
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation.picking import best_member, selection_names
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.runs import results
 from rnli_jax.runs.results import Row
+from rnli_jax.util import console
+from rnli_jax.util.cli import refuse_repeats
+from rnli_jax.util.errors import UserError
 
 
 def choose_member(

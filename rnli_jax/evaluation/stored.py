@@ -10,24 +10,26 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from rnli_jax import capacity, console, processes, storage
+from rnli_jax import storage
 from rnli_jax.config.presets import frozen
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
+from rnli_jax.data.featurizer import Featurizer, Source
 from rnli_jax.data.splits import unseen_part
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.evaluation.scoring import Scorer, held_bytes, scorer_for
-from rnli_jax.lexicons import lexicon_class, open_source
-from rnli_jax.lexicons.base import Lexicon, Source
-from rnli_jax.mesh import Layout
 from rnli_jax.methods import build_method
 from rnli_jax.methods.base import Method
+from rnli_jax.models.featurizers import featurizer_class, open_source
+from rnli_jax.parallel import capacity, processes
+from rnli_jax.parallel.mesh import Layout
 from rnli_jax.runs import checkpoints, results, tokens
 from rnli_jax.runs.folder import BlockFolder, RunFolder
-from rnli_jax.runs.progress import Progress
 from rnli_jax.runs.record import Provenance
 from rnli_jax.runs.seen import seen_by
+from rnli_jax.training.progress import Progress
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _T = TypeVar("_T")
 
@@ -61,7 +63,7 @@ class StoredRun:
         self.folder = RunFolder(workdir)
         self.record = self.folder.read_record()
         self._vectors = None if vectors is None else os.fspath(vectors)
-        self._load_lexicon = functools.cache(self._read_lexicon)
+        self._load_featurizer = functools.cache(self._read_featurizer)
         self._open_source = functools.cache(open_source)
 
         found = ((block, checkpoints.read_latest(block.checkpoints, _progress)) for block in self.folder.blocks())
@@ -92,14 +94,14 @@ class StoredRun:
         stored = results.finished_results(block, self.record)
         return stored["rows"] if stored and stored["step"] == step else []
 
-    def lexicon(self, member: int) -> Lexicon:
-        return self._load_lexicon(self.record.member_provenances[member])
+    def featurizer(self, member: int) -> Featurizer:
+        return self._load_featurizer(self.record.member_provenances[member])
 
-    def _read_lexicon(self, number: int) -> Lexicon:
+    def _read_featurizer(self, number: int) -> Featurizer:
         provenance = self.record.provenances[number]
         find_source = functools.partial(self._source, provenance)
         try:
-            return lexicon_class(provenance.lexicon).load(self.folder.vocabulary(provenance), find_source)
+            return featurizer_class(provenance.featurizer).load(self.folder.vocabulary(provenance), find_source)
         except storage.DamagedError as error:
             raise UserError(f"{error} The run's training command builds it again.") from error
 
@@ -121,15 +123,15 @@ class StoredRun:
         return Members(progress, layout.put_members(weights), scorer_for(self.method(members[0]), layout))
 
     def method(self, member: int) -> Method:
-        classes, lexicon = self.record.provenance(member).classes, self.lexicon(member)
+        classes, featurizer = self.record.provenance(member).classes, self.featurizer(member)
         config = frozen(self.record.members[member])
-        return build_method(config, len(classes), len(lexicon.trained_words), lexicon.architecture)
+        return build_method(config, len(classes), len(featurizer.trained_words), featurizer.architecture)
 
     def encode(self, dataset: Dataset, member: int) -> Encoded:
         provenance = self.record.provenance(member)
         dataset = dataset.tokenized_by(tokens.tokenizer_of(provenance))
         find_source = functools.partial(self._source, provenance)
-        return self.lexicon(member).encode(dataset, self.record.members[member]["model.max_length"], find_source)
+        return self.featurizer(member).encode(dataset, self.record.members[member]["model.max_length"], find_source)
 
     def moved_source(self, provenance: Provenance) -> str | None:
         """The name of the source that `--vectors` gives, once it is known to be the right one."""
@@ -143,14 +145,14 @@ class StoredRun:
         name, faults = provenance.vectors["name"], []
         for spec in dict.fromkeys([self._vectors or name, name]):
             try:
-                source = self._open_source(provenance.lexicon, spec)
+                source = self._open_source(provenance.featurizer, spec)
             except UserError as error:
                 faults.append(str(error))
                 continue
             if source.checksum == provenance.vectors["checksum"]:
                 return tokens.source_for(provenance, source)
             faults.append(f"{spec} holds other vectors.")
-        optional = lexicon_class(provenance.lexicon).source_key == "data.vectors"
+        optional = featurizer_class(provenance.featurizer).source_key == "data.vectors"
         advice = f", or go on without them with --vectors {NO_VECTORS}" * optional
         raise UserError(
             f"{why}, so it needs the {'vectors' if optional else 'weights'} that it was trained with ({name}). "

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rnli_jax import cli, console
 from rnli_jax import main as rnli
 from rnli_jax.config.shards import Shard
-from rnli_jax.errors import UserError
+from rnli_jax.experiment import planning
 from rnli_jax.runs import results
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.training import planning
+from rnli_jax.util import cli, console
+from rnli_jax.util.errors import UserError
 
 
 def progress(folder: RunFolder, shard: Shard) -> list[tuple[int, int, bool]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from rnli_jax.config.keys import Settings
+from rnli_jax.util.settings import Settings
 
 _CONFIG = '''\
 """A config and its sweep as they were launched, with every override applied."""

@@ -3,12 +3,13 @@
 import os
 
 from rnli_jax import storage
-from rnli_jax.buckets.path import BucketPath
-from rnli_jax.config.keys import Settings
 from rnli_jax.config.sweeps import parent_of
-from rnli_jax.data.files import absolute_path
 from rnli_jax.data.vectors import NAMED_VECTORS
-from rnli_jax.lexicons import bert_files, lexicon_class, lexicon_name
+from rnli_jax.models.bert import files as bert_files
+from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.storage import absolute_path
+from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.util.settings import Settings
 
 
 def is_in_bucket(text: str) -> bool:
@@ -26,7 +27,7 @@ def exists(path: str) -> bool:
 
 def source(member: Settings) -> str:
     """The name or the path of the vectors or the pretrained model."""
-    return member[lexicon_class(lexicon_name(member)).source_key]
+    return member[featurizer_class(featurizer_name(member)).source_key]
 
 
 def source_path(member: Settings) -> tuple[str, str] | None:
@@ -34,12 +35,12 @@ def source_path(member: Settings) -> tuple[str, str] | None:
 
     A model whose extra is not installed is refused.
     """
-    lexicon = lexicon_name(member)
-    spec = member[key := lexicon_class(lexicon).source_key]
-    if lexicon == "bert":
+    featurizer = featurizer_name(member)
+    spec = member[key := featurizer_class(featurizer).source_key]
+    if featurizer == "bert":
         is_path = bert_files.is_local(spec)
-    elif lexicon == "elmo":
-        from rnli_jax.lexicons import elmo_files  # it needs an extra
+    elif featurizer == "elmo":
+        from rnli_jax.models.elmo import files as elmo_files  # it needs an extra
 
         is_path = spec not in (elmo_files.RANDOM, *elmo_files.NAMED_MODELS)
     else:

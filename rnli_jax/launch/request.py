@@ -5,9 +5,9 @@ import dataclasses
 
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_settings
-from rnli_jax.errors import UserError
+from rnli_jax.experiment.planning import shard_numbers
 from rnli_jax.runs.record import Record
-from rnli_jax.training.planning import shard_numbers
+from rnli_jax.util.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,14 +9,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rnli_jax import cli, console, storage
-from rnli_jax.data.files import absolute_path
-from rnli_jax.errors import UserError
+from rnli_jax import storage
 from rnli_jax.launch import frozen, slurm_options, slurm_scripts
 from rnli_jax.launch.request import Request
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.launch.slurm_scripts import Surroundings, command_line, quote
 from rnli_jax.runs.folder import RunFolder
+from rnli_jax.storage import absolute_path
+from rnli_jax.util import cli, console
+from rnli_jax.util.errors import UserError
 
 _AFTER = "--dependency=afterany:"  # and so also after a shard that failed
 

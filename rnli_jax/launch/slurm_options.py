@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from rnli_jax import cli
-from rnli_jax.errors import UserError
+from rnli_jax.util import cli
+from rnli_jax.util.errors import UserError
 
 _WARNING_SECONDS = 300
 _SHORTEST_MINUTES = 3  # Slurm may warn a minute early

@@ -38,7 +38,7 @@ Metrics = dict[str, Mean]
 
 def batch_mean(values: Array, batch: Batch) -> Array:
     """The mean over the real rows of a batch."""
-    mean = Mean.over(values, batch.real)
+    mean = Mean.over(values, batch.mask)
     return mean.total / jnp.maximum(mean.weight, 1)
 
 

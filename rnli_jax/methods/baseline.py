@@ -9,7 +9,7 @@ from rnli_jax.methods.base import Method, Metrics, Strength, accuracy, cross_ent
 class Baseline(Method):
     def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
         logits = self.logits(batch)
-        return cross_entropy(logits, batch), {"accuracy": accuracy(logits, batch.labels, batch.real)}
+        return cross_entropy(logits, batch), {"accuracy": accuracy(logits, batch.labels, batch.mask)}
 
     def logits(self, batch: Batch) -> Array:
         return self.model.compare(*self.model.encode_pair(batch.premise, batch.hypothesis))

@@ -32,7 +32,7 @@ class WithBiasedExpert(Method):
         loss, logits = self.main_loss(features, jax.lax.stop_gradient(jax.nn.log_softmax(guesses)), batch, strength)
         bias_loss = cross_entropy(guesses, batch)
         return loss + strength.beta * bias_loss, {
-            "accuracy": accuracy(logits, batch.labels, batch.real),
-            "bias_accuracy": accuracy(guesses, batch.labels, batch.real),
-            "bias_loss": Mean.over(bias_loss, batch.real),
+            "accuracy": accuracy(logits, batch.labels, batch.mask),
+            "bias_accuracy": accuracy(guesses, batch.labels, batch.mask),
+            "bias_loss": Mean.over(bias_loss, batch.mask),
         }

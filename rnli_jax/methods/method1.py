@@ -29,9 +29,9 @@ class Method1(Method):
         vector = reverse_gradient(self.model.hypothesis_vector(hypothesis), strength.alpha / self.config.adversaries)
         guesses = self.guesses(vector)
         losses = jnp.stack([cross_entropy(each, batch) for each in guesses])
-        everyone = jnp.broadcast_to(batch.real, (len(guesses), len(batch.real)))
+        everyone = jnp.broadcast_to(batch.mask, (len(guesses), len(batch.mask)))
         return cross_entropy(logits, batch) + strength.beta * losses.sum(), {
-            "accuracy": accuracy(logits, batch.labels, batch.real),
+            "accuracy": accuracy(logits, batch.labels, batch.mask),
             "adversary_accuracy": accuracy(jnp.stack(guesses), batch.labels, everyone),
-            "adversary_loss": Mean.over(losses.mean(), batch.real),
+            "adversary_loss": Mean.over(losses.mean(), batch.mask),
         }

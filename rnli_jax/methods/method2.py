@@ -35,8 +35,8 @@ class Method2(Method):
     def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
         own, drawn = batch.premise, batch.random_premise
         assert drawn is not None
-        draws = batch.real.shape if self.config.sampling == "example" else ()
-        swapped = batch.real & jax.random.bernoulli(self.make_rng("method"), strength.alpha, draws)
+        draws = batch.mask.shape if self.config.sampling == "example" else ()
+        swapped = batch.mask & jax.random.bernoulli(self.make_rng("method"), strength.alpha, draws)
 
         # Swapping token ids, not encodings, takes one pass of the premise encoder.
         positions = _choose_rows(swapped, drawn.positions, own.positions)
@@ -49,6 +49,6 @@ class Method2(Method):
             _in_rows(swapped, lambda leaf: reverse_gradient(leaf, strength.beta), hypothesis),
         )
         return cross_entropy(logits, batch), {
-            "accuracy": accuracy(logits, batch.labels, batch.real & ~swapped),
+            "accuracy": accuracy(logits, batch.labels, batch.mask & ~swapped),
             "adversary_accuracy": accuracy(logits, batch.labels, swapped),
         }

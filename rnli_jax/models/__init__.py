@@ -2,13 +2,13 @@
 
 from rnli_jax.models.bag import Bag
 from rnli_jax.models.base import PairModel
-from rnli_jax.models.bert import Bert
+from rnli_jax.models.bert.model import Bert
 from rnli_jax.models.bilstm_max import BiLSTMMax
+from rnli_jax.models.elmo.model import ESIMElmo
 from rnli_jax.models.esim import ESIM
-from rnli_jax.models.esim_elmo import ESIMElmo
 from rnli_jax.models.hbmp import HBMP
 from rnli_jax.models.infersent import InferSent
-from rnli_jax.models.kim import KIM
+from rnli_jax.models.kim.model import KIM
 
 MODELS: dict[str, type[PairModel]] = {
     "bag": Bag,

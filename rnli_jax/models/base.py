@@ -30,7 +30,7 @@ class PairModel(nn.Module):
         config: The `model` section of the config.
         classes: The number of labels.
         words: How many words the training set has, if the model trains their vectors.
-        architecture: The sizes of a pretrained model, from its lexicon.
+        architecture: The sizes of a pretrained model, from its featurizer.
     """
 
     config: FrozenConfigDict
@@ -38,8 +38,8 @@ class PairModel(nn.Module):
     words: int = 0
     architecture: Any = None
 
-    # How its text is read: a name in `rnli_jax.lexicons`.
-    lexicon: ClassVar[str] = "words"
+    # How its text is read: a name in `rnli_jax.models.featurizers`.
+    featurizer: ClassVar[str] = "words"
     trains_words: ClassVar[bool] = False
     # The size of the vectors that words with no pretrained one start from: about that of GloVe's own numbers.
     word_spread: ClassVar[float] = 0.3

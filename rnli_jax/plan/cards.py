@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 _MOST_CARDS = 1024
 

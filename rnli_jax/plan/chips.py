@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from rnli_jax.errors import UserError, suggest
 from rnli_jax.plan.cards import CARDS
+from rnli_jax.util.errors import UserError, suggest
 
 Shape = tuple[int, ...]
 

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from rnli_jax.errors import missing_extra
+from rnli_jax.util.errors import missing_extra
 
 _STANDARD_ERROR = 2
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rnli_jax import console
-from rnli_jax.config.keys import Settings
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.inputs import held_out_shares, load_labelled, training_part
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.spec import NamedPart, parse_spec, training_spec
-from rnli_jax.errors import AbsentData
+from rnli_jax.util import console
+from rnli_jax.util.errors import AbsentData
+from rnli_jax.util.settings import Settings
 
 _QUANTILES = (0, 0.2, 0.5, 0.8, 0.95, 0.99, 0.9999, 1)
 # A sample's vocabulary grows about as the square root of its size.

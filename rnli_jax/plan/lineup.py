@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rnli_jax.config import sweeps
-from rnli_jax.config.keys import Settings
 from rnli_jax.data.inputs import data_parts
-from rnli_jax.errors import AbsentData, UserError
+from rnli_jax.experiment import warm_start
 from rnli_jax.plan.stand_ins import stand_in
 from rnli_jax.reporting.grouping import group_by
-from rnli_jax.reporting.wording import counted, listed
-from rnli_jax.training import warm_start
+from rnli_jax.util.errors import AbsentData, UserError
+from rnli_jax.util.settings import Settings
+from rnli_jax.util.wording import counted, listed
 
 _MAY_BE_ABSENT = ("data.train", "model.pretrained")
 
@@ -70,4 +70,4 @@ def _source(settings: Settings, members: Sequence[Settings], inherited: Mapping[
         parent = members[index]
         return parent, stand_in(parent, inherited.get(parent["train.init_from"], 0)).train.trained_words
     source = warm_start.Source.of_another_run(settings["train.init_from"])
-    return source.run.record.members[source.member], len(source.run.lexicon(source.member).trained_words)
+    return source.run.record.members[source.member], len(source.run.featurizer(source.member).trained_words)

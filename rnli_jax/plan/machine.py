@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax.experimental import topologies
 
-from rnli_jax import capacity, runtime
-from rnli_jax.mesh import describe_machine
+from rnli_jax.experiment.estimate import product_rate
+from rnli_jax.parallel import capacity, runtime
+from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan import compilers
 from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import GIB, Topology
-from rnli_jax.training.estimate import product_rate
 
 _ON_ONE_HOST = ((1, 1), (2, 4))  # of a v5e or a v6e. Any other slice has four chips to a host.
 

@@ -6,14 +6,15 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import jax
 
-from rnli_jax import console
-from rnli_jax.config.keys import TRACED, Settings
+from rnli_jax.config.keys import TRACED
+from rnli_jax.experiment import memory
 from rnli_jax.plan.compiling import Compiled, compile_step
 from rnli_jax.plan.machine import Machine
 from rnli_jax.plan.stand_ins import stand_in
 from rnli_jax.plan.timing import Effort
-from rnli_jax.training import memory
 from rnli_jax.training.block import Block
+from rnli_jax.util import console
+from rnli_jax.util.settings import Settings
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

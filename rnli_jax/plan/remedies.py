@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rnli_jax.capacity import MB
-from rnli_jax.config.keys import Settings
+from rnli_jax.parallel.capacity import MB
 from rnli_jax.plan.machine import Machine
 from rnli_jax.plan.planner import Planner
 from rnli_jax.training.block import Block
+from rnli_jax.util.settings import Settings
 
 _COMPILED_VALUES = 2  # of each key
 _SHORTEST_LIMIT = 32  # tokens: a lower limit would cut ordinary sentences

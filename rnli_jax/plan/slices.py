@@ -5,11 +5,11 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rnli_jax.config.keys import Settings
+from rnli_jax.experiment import planning
 from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import Topology
 from rnli_jax.plan.planner import Kind, Planner
-from rnli_jax.training import planning
+from rnli_jax.util.settings import Settings
 
 _MOST_SHARDS = 64
 # Advice must cut the product of the time and the cost by this much, since both are only estimates.

@@ -9,24 +9,24 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from rnli_jax import console
-from rnli_jax.config.keys import Settings
 from rnli_jax.data.encoding import Encoded, WordTable, table_size
 from rnli_jax.data.inputs import INPUT_KEYS, Inputs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.errors import AbsentData
-from rnli_jax.lexicons import lexicon_class, lexicon_name
-from rnli_jax.lexicons.elmo_files import RANDOM
-from rnli_jax.lexicons.elmo_source import open_elmo
-from rnli_jax.lexicons.words import WordLexicon
+from rnli_jax.data.word_featurizer import WordFeaturizer
 from rnli_jax.models import MODELS
-from rnli_jax.models.bert_layers import Architecture
-from rnli_jax.models.elmo import ProjectedLSTM, Stacks
-from rnli_jax.models.kim_relations import RelationTable
+from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.elmo.files import RANDOM
+from rnli_jax.models.elmo.layers import ProjectedLSTM, Stacks
+from rnli_jax.models.elmo.sizes import elmo_sizes
+from rnli_jax.models.elmo.source import open_elmo
+from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.models.kim.relations import RelationTable
 from rnli_jax.plan.corpora import Corpus, training_corpus
-from rnli_jax.training.elmo_sizes import elmo_sizes
+from rnli_jax.util import console
+from rnli_jax.util.errors import AbsentData
+from rnli_jax.util.settings import Settings
 
 _VECTOR_WIDTHS = {"glove.840B.300d": 300}
 _RELATED_WORDS = 76  # for each word of SNLI; MultiNLI's have 63
@@ -42,7 +42,7 @@ class StandIn(NamedTuple):
 
 
 class _Words(NamedTuple):
-    """What a lexicon would give, and a sentence that says so."""
+    """What a featurizer would give, and a sentence that says so."""
 
     table: WordTable
     trained: int
@@ -56,10 +56,10 @@ def stand_in(settings: Settings, inherited: int = 0) -> StandIn:
     Args:
         inherited: The trained words of the member that this one starts from. None is taken to be in both sets.
     """
-    lexicon = lexicon_name(settings)
-    kind, inputs = lexicon_class(lexicon), tuple(settings[key] for key in INPUT_KEYS)
-    inherited *= issubclass(kind, WordLexicon) and MODELS[settings["model.name"]].trains_words
-    return _stand_in(inputs, lexicon, settings[kind.source_key], settings["model.max_length"], inherited)
+    featurizer = featurizer_name(settings)
+    kind, inputs = featurizer_class(featurizer), tuple(settings[key] for key in INPUT_KEYS)
+    inherited *= issubclass(kind, WordFeaturizer) and MODELS[settings["model.name"]].trains_words
+    return _stand_in(inputs, featurizer, settings[kind.source_key], settings["model.max_length"], inherited)
 
 
 @functools.lru_cache(maxsize=64)
@@ -68,9 +68,9 @@ def _corpus(inputs: tuple[Any, ...]) -> Corpus:
 
 
 @functools.lru_cache(maxsize=64)
-def _stand_in(inputs: tuple[Any, ...], lexicon: str, source: str, max_length: int, inherited: int) -> StandIn:
+def _stand_in(inputs: tuple[Any, ...], featurizer: str, source: str, max_length: int, inherited: int) -> StandIn:
     corpus = _corpus(inputs)
-    read = {"words": _vectors, "wordnet": _wordnet, "elmo": _elmo, "bert": _bert}[lexicon]
+    read = {"words": _vectors, "wordnet": _wordnet, "elmo": _elmo, "bert": _bert}[featurizer]
     with console.muted():
         words = read(source, corpus.words + inherited)
     if isinstance(words.architecture, Architecture):
@@ -78,7 +78,9 @@ def _stand_in(inputs: tuple[Any, ...], lexicon: str, source: str, max_length: in
     else:
         sides = [side.take(np.arange(len(side)), max_length) for side in (corpus.premises, corpus.hypotheses)]
     labels = np.zeros(len(corpus.premises), np.int8)
-    train = Encoded(corpus.name, sides[0], sides[1], labels, words.table, 100.0, words.trained, words.architecture)
+    train = Encoded(
+        corpus.name, sides[0], sides[1], labels, corpus.classes, words.table, 100.0, words.trained, words.architecture
+    )
     return StandIn(train, corpus.classes, (corpus.describe(), words.assumption))
 
 
@@ -127,12 +129,14 @@ def _bert(spec: str, words: int) -> _Words:
 
 
 def _bert_sizes(spec: str, words: int) -> Architecture:
-    # These need the bert extra, which `lexicon_class` has checked for.
-    from rnli_jax.lexicons import bert, bert_checkpoint, bert_files
+    # These need the bert extra, which `featurizer_class` has checked for.
+    from rnli_jax.models.bert import checkpoint as bert_checkpoint
+    from rnli_jax.models.bert import featurizer as bert
+    from rnli_jax.models.bert import files as bert_files
 
     if spec == bert.Untrained().name:
         pair = load_dataset("demo:dev").take([0])
-        tiny = bert.BertLexicon.build(Inputs(pair, pair, (), ()), bert.Untrained()).architecture
+        tiny = bert.BertFeaturizer.build(Inputs(pair, pair, (), ()), bert.Untrained()).architecture
         return dataclasses.replace(tiny, vocab_size=tiny.vocab_size + words)
     if spec in _BERT_BASE and not bert_files.is_local(spec):
         return Architecture()
@@ -152,7 +156,7 @@ def _bert_sizes(spec: str, words: int) -> Architecture:
 
 def _in_pieces(corpus: Corpus, sizes: Architecture, max_length: int) -> list[Ragged]:
     """Each side between `[CLS]` and `[SEP]`, trimmed so that the pair fits with its three special tokens."""
-    from rnli_jax.lexicons.bert import trimmed_lengths
+    from rnli_jax.models.bert.featurizer import trimmed_lengths
 
     sides = (corpus.premises, corpus.hypotheses)
     premises, hypotheses = ((_PIECES_A_TOKEN * side.lengths).round().astype(np.int32) for side in sides)

@@ -5,9 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from rnli_jax.config.keys import TRACED, Settings
+from rnli_jax.config.keys import TRACED
 from rnli_jax.config.sweeps import telling_keys
-from rnli_jax.errors import UserError
 from rnli_jax.plan import slices, timing
 from rnli_jax.plan.lineup import Lineup
 from rnli_jax.plan.machine import Machine
@@ -15,6 +14,8 @@ from rnli_jax.plan.planner import Planner
 from rnli_jax.plan.remedies import find_remedy
 from rnli_jax.runs import checkpoints
 from rnli_jax.training.block import Block
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import Settings
 
 Facts = dict[str, Any]
 

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from rnli_jax.experiment.estimate import duration
 from rnli_jax.plan.summary import Facts
-from rnli_jax.reporting.wording import counted, value_text
-from rnli_jax.training.estimate import duration
+from rnli_jax.util.wording import counted, value_text
 
 _MOST_ROWS = 12
 _WIDTH = 120

@@ -6,12 +6,12 @@ import itertools
 import jax
 import numpy as np
 
-from rnli_jax.capacity import size_of
 from rnli_jax.data.batching import Batch
+from rnli_jax.experiment.estimate import SHARE_OF_CPU_PEAK
+from rnli_jax.parallel.capacity import size_of
 from rnli_jax.plan.machine import Machine
 from rnli_jax.training.block import Block
 from rnli_jax.training.cost import PACES
-from rnli_jax.training.estimate import SHARE_OF_CPU_PEAK
 from rnli_jax.training.operations import count_products
 from rnli_jax.training.word_rows import is_table
 
@@ -49,8 +49,8 @@ class Effort:
     @classmethod
     def of(cls, block: Block) -> "Effort":
         batch, platform = _typical_batch(block.unpadded()), block.layout.platform
-        state, controls = block.member_state, block.member_controls
-        count = count_products(block.learner.gradients, (state, controls, batch, block.train.table), platform)
+        state, hparams = block.member_state, block.member_hparams
+        count = count_products(block.learner.gradients, (state, hparams, batch, block.train.table), platform)
         # A step touches only a few rows of the trained word vectors.
         state = jax.tree.map_with_path(lambda path, leaf: None if is_table(path) else leaf, state)
         weights = size_of(state.params)

@@ -10,14 +10,15 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax import console, storage
-from rnli_jax.errors import UserError
+from rnli_jax import storage
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.statistics import Sample, corrected, difference
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.base import PairModel
 from rnli_jax.probe import encoders
 from rnli_jax.probe.task import Outcome, Task
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 
 def _own_heads(run: StoredRun, member: int, params: Any, task: Task, vectors: NDArray[np.float32]) -> float | None:

@@ -10,7 +10,6 @@ from scipy import special
 
 from rnli_jax.audit import verdict
 from rnli_jax.audit.classifier import Guesses
-from rnli_jax.config.keys import AUTO
 from rnli_jax.data import format1, splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
@@ -20,12 +19,13 @@ from rnli_jax.data.own_splits import own_part, own_parts
 from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.base import PairModel
 from rnli_jax.probe import classifiers, encoders
 from rnli_jax.runs import seen
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import AUTO
 
 # No run is likely to have cut its own dev set with this one.
 _STOPPING_SEED = -1

@@ -7,7 +7,7 @@ from rnli_jax.config import sweeps
 from rnli_jax.config.strengths import idle_keys
 from rnli_jax.evaluation.statistics import LEVEL
 from rnli_jax.reporting import terminal
-from rnli_jax.reporting.wording import listed, printable, value_text
+from rnli_jax.util.wording import listed, printable, value_text
 
 _FIGURES = ("majority", "adversary", "linear", "mlp", "untrained linear", "untrained mlp", "bias")
 _LEGEND = """adversary: what guessed from the hypothesis in training.

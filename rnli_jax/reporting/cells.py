@@ -8,7 +8,7 @@ from rnli_jax.evaluation.metrics import ONE_CLASS_SHARE
 from rnli_jax.evaluation.statistics import LEVEL, Difference
 from rnli_jax.reporting.document import Cell
 from rnli_jax.reporting.finished import Score, ScoredSet
-from rnli_jax.reporting.wording import counted, listed
+from rnli_jax.util.wording import counted, listed
 
 GAIN, LOSS, NO_DIFFERENCE = "significant gain", "significant loss", "not significant"
 UNTESTED = "one seed cannot tell"

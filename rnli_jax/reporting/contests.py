@@ -17,7 +17,7 @@ from rnli_jax.reporting import grouping, picking
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.grouping import BASELINE
 from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.wording import counted
 
 ONE_TRY, BEST_SEED, OFFSETS = "the baseline", "the best seeds", "tuned offsets"
 CONTROLS = (BEST_SEED, OFFSETS)

@@ -15,17 +15,17 @@ from rnli_jax import storage
 from rnli_jax.config.keys import checked
 from rnli_jax.data.labels import to_classes
 from rnli_jax.data.pairs import LABELS, Pairs
-from rnli_jax.errors import UserError
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Difference, Sample, difference, interval
 from rnli_jax.reporting.names import shortener
 from rnli_jax.reporting.titles import SPEC_KEYS, titles, untitled, whole
-from rnli_jax.reporting.wording import as_list, value_text
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.record import LOCATION_KEYS, Record
 from rnli_jax.runs.results import Row
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import as_list, value_text
 
 _SET_FIELDS = ("data", "fingerprint", "n")
 _ROW_FIELDS = (

@@ -8,7 +8,7 @@ from rnli_jax.reporting.document import Cell, HeatMap, HeatMaps
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.grouping import ALPHA, BASELINE, BETA
 from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.wording import value_text
+from rnli_jax.util.wording import value_text
 
 Place = tuple[float, float]
 MARKS = {cells.ONE_CLASS: "†", cells.DIVERGED: "‡"}

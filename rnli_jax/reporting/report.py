@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from rnli_jax import storage
-from rnli_jax.buckets.path import BucketPath
-from rnli_jax.errors import UserError
 from rnli_jax.reporting import studies, terminal
 from rnli_jax.reporting.document import Report
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.formats import latex, markdown, page, spreadsheet
 from rnli_jax.reporting.sections import about, curves, details, members
 from rnli_jax.runs.folder import RunFolder
+from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.util.errors import UserError
 
 PAGE, FILES = "report.html", "report"
 # Lists the files that we wrote, so that stale ones can go while the user's own stay.

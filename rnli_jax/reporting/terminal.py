@@ -9,7 +9,7 @@ from typing import Any
 
 from rnli_jax.reporting.document import Report, Table
 from rnli_jax.reporting.titles import SPEC_KEYS, titles
-from rnli_jax.reporting.wording import as_list, counted, printable, ranges
+from rnli_jax.util.wording import as_list, counted, printable, ranges
 
 _WIDTH = 110
 _MOST_RANGES = 12

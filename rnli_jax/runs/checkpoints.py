@@ -27,13 +27,14 @@ import numpy as np
 import tensorstore
 from orbax.checkpoint import v1 as ocp
 
-from rnli_jax import capacity, console, processes, storage
-from rnli_jax.buckets import retention
-from rnli_jax.buckets.path import BucketPath, in_parallel
-from rnli_jax.errors import UserError
-from rnli_jax.mesh import fetch
-from rnli_jax.runs.progress import Progress
-from rnli_jax.storage import Location
+from rnli_jax import storage
+from rnli_jax.parallel import capacity, processes
+from rnli_jax.parallel.mesh import fetch
+from rnli_jax.storage import Location, retention
+from rnli_jax.storage.bucket_path import BucketPath, in_parallel
+from rnli_jax.training.progress import Progress
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _T = TypeVar("_T")
 

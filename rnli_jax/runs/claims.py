@@ -10,9 +10,9 @@ from pathlib import Path
 
 import filelock
 
-from rnli_jax.buckets.path import BucketPath
 from rnli_jax.config.shards import Shard
-from rnli_jax.errors import UserError
+from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.util.errors import UserError
 
 
 def _name(shard: Shard) -> str:

@@ -11,12 +11,12 @@ from typing import TypeVar
 import filelock
 
 from rnli_jax import storage
-from rnli_jax.buckets.path import BucketPath, in_parallel
 from rnli_jax.config.shards import Shard
-from rnli_jax.errors import UserError
 from rnli_jax.runs import claims
 from rnli_jax.runs.record import Provenance, Record
 from rnli_jax.storage import Location
+from rnli_jax.storage.bucket_path import BucketPath, in_parallel
+from rnli_jax.util.errors import UserError
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")

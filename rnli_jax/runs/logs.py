@@ -12,9 +12,10 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
-from rnli_jax import processes, storage
-from rnli_jax.buckets.path import BucketPath, in_parallel
+from rnli_jax import storage
+from rnli_jax.parallel import processes
 from rnli_jax.runs.folder import RunFolder
+from rnli_jax.storage.bucket_path import BucketPath, in_parallel
 
 _SECONDS_BETWEEN_UPLOADS = 60.0
 

@@ -11,12 +11,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from rnli_jax.config import sweeps
-from rnli_jax.config.keys import FREE, KEYS, Settings
+from rnli_jax.config.keys import FREE, KEYS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.data.pairs import LABELS
-from rnli_jax.errors import UserError
-from rnli_jax.reporting.wording import ranges
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import Settings
+from rnli_jax.util.wording import ranges
 
 # Their values say where data is. The data itself is compared instead, so it may move.
 LOCATION_KEYS = ("data.train", "data.dev", "data.select", "data.test", "data.vectors", "model.pretrained")
@@ -32,7 +32,7 @@ class Provenance:
         sets: For each `data.*` key, the `name`, size `n`, `fingerprint` and `labels` (counts) of each set.
         vectors: The `name` and `checksum` of the vector file, or of the pretrained model.
         tokenizer: The version that splits every text that these members read, in training and ever after.
-        lexicon: The kind of lexicon that was built from it.
+        featurizer: The kind of featurizer that was built from it.
         inherits: The `train.init_from` whose tuned words it keeps, if any.
         seen: The digests of the hashes of the pairs that it is `trained` on, and that were trained on `earlier`.
         earlier_unknown: Whether it started from weights whose training pairs could not all be found.
@@ -42,22 +42,24 @@ class Provenance:
     vectors: Mapping[str, str]
     classes: Sequence[str]
     tokenizer: int
-    lexicon: str = "words"
+    featurizer: str = "words"
     inherits: str = ""
     seen: Mapping[str, str] = dataclasses.field(default_factory=dict)
     earlier_unknown: bool = False
 
     @classmethod
-    def of(cls, inputs: Inputs, vectors: Mapping[str, str], lexicon: str = "words", inherits: str = "") -> "Provenance":
+    def of(
+        cls, inputs: Inputs, vectors: Mapping[str, str], featurizer: str = "words", inherits: str = ""
+    ) -> "Provenance":
         def facts(dataset: Dataset) -> dict[str, Any]:
             counts = collections.Counter(dataset.labels.tolist())
-            labels = {name: counts[index] for index, name in enumerate(LABELS) if counts[index]}
+            labels = {name: counts[index] for index, name in enumerate(dataset.label_names) if counts[index]}
             return {"name": dataset.name, "n": len(dataset), "fingerprint": dataset.fingerprint, "labels": labels}
 
         sets = {key: list(map(facts, datasets)) for key, datasets in inputs.by_key().items()}
         seen = {"trained": inputs.trained.digest, "earlier": inputs.earlier.digest}
         tokenizer = inputs.train.tokenizer
-        return cls(sets, vectors, inputs.classes, tokenizer, lexicon, inherits, seen, inputs.earlier.unknown)
+        return cls(sets, vectors, inputs.classes, tokenizer, featurizer, inherits, seen, inputs.earlier.unknown)
 
     @property
     def contents(self) -> dict[str, Any]:
@@ -68,7 +70,7 @@ class Provenance:
     @property
     def digest(self) -> str:
         digest = hashlib.sha256((json.dumps(self.contents) + self.inherits).encode()).hexdigest()[:12]
-        return digest if self.lexicon == "words" else f"{self.lexicon}-{digest}"
+        return digest if self.featurizer == "words" else f"{self.featurizer}-{digest}"
 
     def describe(self, key: str) -> str:
         if key in self.sets:
@@ -155,7 +157,10 @@ class Record:
         return list(dict.fromkeys([*sweeps.ALWAYS_SHOWN, *sweeps.telling_keys(self.members, self.names[0])]))
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in dataclasses.asdict(self).items() if key != "pinned"}
+        content = {key: value for key, value in dataclasses.asdict(self).items() if key != "pinned"}
+        for provenance in content["provenances"]:
+            provenance["lexicon"] = provenance.pop("featurizer")
+        return content
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Record":
@@ -168,7 +173,7 @@ class Record:
         return cls(
             config,
             sweep,
-            [Provenance(**provenance) for provenance in content["provenances"]],
+            [Provenance(featurizer=each.pop("lexicon"), **each) for each in map(dict, content["provenances"])],
             content["member_provenances"],
             content["versions"],
             content["exported"],
@@ -232,6 +237,6 @@ def check_same_data(stored: Record, wanted: Record, folder: object) -> None:
         old, new = stored.provenances[old_index], wanted.provenances[new_index]
         for key, content in old.contents.items():
             if content != new.contents[key]:
-                named = "model.pretrained" if key == "data.vectors" and old.lexicon in ("bert", "elmo") else key
+                named = "model.pretrained" if key == "data.vectors" and old.featurizer in ("bert", "elmo") else key
                 difference = f"{named} was {old.describe(key)} and is now {new.describe(key)}"
                 raise _refusal(folder, f"{difference}, with other contents")

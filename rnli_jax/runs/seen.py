@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from rnli_jax import console, storage
-from rnli_jax.config.keys import Settings
+from rnli_jax import storage
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data import format1, named
 from rnli_jax.data.corpora import CORPORA
@@ -16,10 +15,12 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_inputs, load_labelled, training_part
 from rnli_jax.data.spec import NamedPart, parse_spec
 from rnli_jax.data.splits import NOTHING, UNKNOWN, Seen, is_synthetic
-from rnli_jax.errors import UserError
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Provenance, Record
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import Settings
 
 
 def save(folder: RunFolder, seen: Seen) -> None:

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from rnli_jax import console
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import with_two_way_neutral
 from rnli_jax.data.pairs import NO_LABEL
@@ -13,8 +12,9 @@ from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.spec import parse_spec
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, VERSION
 from rnli_jax.data.vectors import StoredVectors
-from rnli_jax.errors import UserError
 from rnli_jax.runs.record import Provenance
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 _Source = TypeVar("_Source")
 

@@ -1,1 +1,1 @@
-"""The one trainer: a compiled step over a leading member axis, and the loop around it."""
+"""A block of members and its compiled step. Arrays in, arrays out, and no files."""

@@ -9,20 +9,19 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax import precision
-from rnli_jax.config.keys import AUTO, Settings
 from rnli_jax.data.batching import Batch, Batcher, suits_length_batches
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.labels import to_classes
-from rnli_jax.data.pairs import LABELS
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.scoring import scorer_for
-from rnli_jax.mesh import Layout, put
 from rnli_jax.methods.base import Strength
-from rnli_jax.runs.progress import MemberProgress, Progress
+from rnli_jax.parallel import precision
+from rnli_jax.parallel.mesh import Layout, put
 from rnli_jax.training.program import Program, build_learner, program_for
+from rnli_jax.training.progress import MemberProgress, Progress
 from rnli_jax.training.schedule import planned_steps
-from rnli_jax.training.step import Controls, Learner, TrainState
+from rnli_jax.training.step import Hyperparams, Learner, TrainState
+from rnli_jax.util.settings import AUTO, Settings
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ class Block:
         return Batcher(
             self.train.premises,
             self.train.hypotheses,
-            to_classes(self.train.labels, LABELS, self.classes),
+            to_classes(self.train.labels, self.train.label_names, self.classes),
             batch_size=self.settings["train.batch_size"],
             seed=self.settings["data.seed"],
             by_length=self.by_length,
@@ -125,10 +124,10 @@ class Block:
         members = [MemberProgress(each["train.learning_rate"], each["train.keep"] == "best") for each in self.members]
         return Progress(0, members)
 
-    def controls(self, progress: Progress) -> Controls:
-        return self.layout.put_members(self._host_controls(progress))
+    def hparams(self, progress: Progress) -> Hyperparams:
+        return self.layout.put_members(self._host_hparams(progress))
 
-    def _host_controls(self, progress: Progress) -> Controls:
+    def _host_hparams(self, progress: Progress) -> Hyperparams:
         def column(values: Sequence[Any], dtype: type) -> Any:
             return np.array(values, dtype)
 
@@ -136,7 +135,7 @@ class Block:
             return column([settings[key] for settings in self.members], dtype)
 
         decay = 1 / self.planned_steps if self.settings["train.schedule"] == "linear" else 0
-        return Controls(
+        return Hyperparams(
             seed=setting("seed", np.uint32),
             strength=Strength(*(setting(f"method.{name}", np.float32) for name in Strength._fields)),
             learning_rate=column([member.learning_rate for member in progress.members], np.float32),
@@ -146,15 +145,15 @@ class Block:
         )
 
     @functools.cached_property
-    def member_controls(self) -> Controls:
-        """The shapes of one member's controls."""
-        columns = self._host_controls(self.first_progress())
+    def member_hparams(self) -> Hyperparams:
+        """The shapes of one member's hparams."""
+        columns = self._host_hparams(self.first_progress())
         return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((), leaf.dtype), columns)
 
     @functools.cached_property
     def member_state(self) -> TrainState:
         """The shapes of one member's state."""
-        arguments = self.member_controls, next(self.batcher.batches()), self.train.table
+        arguments = self.member_hparams, next(self.batcher.batches()), self.train.table
         return jax.eval_shape(self.learner.initial_state, *arguments)
 
     def abstract_arguments(self, batch: Batch) -> tuple[Any, ...]:
@@ -163,8 +162,8 @@ class Block:
         def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((len(self.members), *leaf.shape), leaf.dtype)
 
-        state, controls = self.layout.describe_members(jax.tree.map(stacked, (self.member_state, self.member_controls)))
-        return state, self.program.sums_of(controls.learning_rate), controls, batch, self.train.table
+        state, hparams = self.layout.describe_members(jax.tree.map(stacked, (self.member_state, self.member_hparams)))
+        return state, self.program.sums_of(hparams.learning_rate), hparams, batch, self.train.table
 
     def abstract_state(self) -> Any:
         return self.abstract_arguments(next(self.batcher.batches()))[0]

@@ -59,7 +59,7 @@ def fills_a_device(block: Block, working: int) -> bool:
     batch, layout, pace = block.batcher.widest_batch(), block.layout, PACES[block.layout.platform]
     arguments = jax.eval_shape(lambda *given: given, batch.static(), block.train.table)
     count = count_products(
-        block.learner.gradients, (block.member_state, block.member_controls, *arguments), layout.platform
+        block.learner.gradients, (block.member_state, block.member_hparams, *arguments), layout.platform
     )
     arithmetic = count.operations * layout.share_of_rows(block.batch_size) / pace.operations
     return arithmetic + (count.reread + 2 * working) / pace.bandwidth >= _BUSY * pace.start * count.products

@@ -11,12 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 
-from rnli_jax.capacity import MB, size_of
 from rnli_jax.data.batching import Batch
 from rnli_jax.methods.base import Metrics
+from rnli_jax.parallel.capacity import MB, size_of
 from rnli_jax.training.block import Block
 from rnli_jax.training.program import Window
-from rnli_jax.training.step import Controls, TrainState
+from rnli_jax.training.step import Hyperparams, TrainState
 from rnli_jax.training.word_rows import is_table
 
 _WINDOW = 25  # steps
@@ -46,22 +46,22 @@ class Dispatcher:
         self.most_steps = _WINDOW if small else 1
 
     def run(
-        self, state: TrainState, sums: Metrics, controls: Controls, batches: Sequence[Batch]
+        self, state: TrainState, sums: Metrics, hparams: Hyperparams, batches: Sequence[Batch]
     ) -> tuple[TrainState, Metrics]:
         """A step for each batch. The state is donated."""
         program, table = self._block.program, self._block.table
         if self._to_compile:  # an accelerator has many shapes, and its host has many cores
-            lowered = (program.step.lower(state, sums, controls, batch, table) for batch in self._to_compile)
+            lowered = (program.step.lower(state, sums, hparams, batch, table) for batch in self._to_compile)
             with ThreadPoolExecutor() as pool:
                 list(pool.map(jax.stages.Lowered.compile, lowered))
             self._to_compile = []
         for is_usual, group in itertools.groupby(batches, lambda batch: batch.shapes in self._shapes):
             if is_usual:
                 window = program.feed(self._window(list(group)))
-                state, sums = program.steps(state, sums, controls, window, table, self._shapes)
+                state, sums = program.steps(state, sums, hparams, window, table, self._shapes)
             else:
                 for batch in group:
-                    state, sums = program.step(state, sums, controls, program.feed(batch), table)
+                    state, sums = program.step(state, sums, hparams, program.feed(batch), table)
         return state, sums
 
     def _window(self, batches: Sequence[Batch]) -> Window:

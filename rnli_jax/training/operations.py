@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from rnli_jax.capacity import size_of
+from rnli_jax.parallel.capacity import size_of
 
 # Larger arrays steer nothing, and are not worth computing.
 _MOST_FOLLOWED = 4096

@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rnli_jax.config.keys import Settings
 from rnli_jax.config.presets import frozen
 from rnli_jax.data.batching import Batch, Tokens
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.data.shapes import Shape
-from rnli_jax.members import update_members
-from rnli_jax.mesh import Layout, put
 from rnli_jax.methods import build_method
 from rnli_jax.methods.base import Mean, Metrics
-from rnli_jax.training.step import Controls, Learner, TrainState, is_running
+from rnli_jax.parallel.members import update_members
+from rnli_jax.parallel.mesh import Layout, put
+from rnli_jax.training.step import Hyperparams, Learner, TrainState, is_running
 from rnli_jax.training.word_rows import on_used_rows, with_whole_rows
+from rnli_jax.util.settings import Settings
 
 # For a program that runs once. It is the option behind JAX's own `jax_disable_most_optimizations`.
 _COMPILE_QUICKLY = {"xla_backend_optimization_level": 0}
@@ -45,10 +45,10 @@ class Program:
     """Every array that these functions take or give leads with the member axis, but the batch and table.
 
     Attributes:
-        initial_state: `(controls, batch, table) -> state`
-        step: `(state, sums, controls, batch, table) -> (state, sums)`. It donates the state, and adds
+        initial_state: `(hparams, batch, table) -> state`
+        step: `(state, sums, hparams, batch, table) -> (state, sums)`. It donates the state, and adds
             the step's metrics to the sums, so that the host need not fetch anything at each step.
-        steps: `(state, sums, controls, window, table, shapes) -> (state, sums)`, a `step` for each batch.
+        steps: `(state, sums, hparams, window, table, shapes) -> (state, sums)`, a `step` for each batch.
         keep_where: `(chosen, new, old) -> weights`, member by member. It donates `old`.
     """
 
@@ -80,21 +80,21 @@ class Program:
         self.keep_where = jax.jit(jax.vmap(_keep_where), out_shardings=members, donate_argnums=2)
 
     def _block_step(
-        self, state: TrainState, sums: Metrics, controls: Controls, batch: Batch, table: WordTable
+        self, state: TrainState, sums: Metrics, hparams: Hyperparams, batch: Batch, table: WordTable
     ) -> tuple[TrainState, Metrics]:
-        def gradients(carry: Any, controls: Controls, shared: Any) -> Any:
-            return self._learner.gradients(carry[0], controls, *shared)
+        def gradients(carry: Any, hparams: Hyperparams, shared: Any) -> Any:
+            return self._learner.gradients(carry[0], hparams, *shared)
 
-        def update(carry: Any, controls: Controls, shared: Any, found: Any) -> tuple[TrainState, Metrics]:
-            state, metrics = self._learner.update(carry[0], controls, shared[0], *found)
+        def update(carry: Any, hparams: Hyperparams, shared: Any, found: Any) -> tuple[TrainState, Metrics]:
+            state, metrics = self._learner.update(carry[0], hparams, shared[0], *found)
             return state, jax.tree.map(jnp.add, carry[1], metrics)
 
         def step(state: TrainState, table: WordTable) -> tuple[TrainState, Metrics]:
-            needed = is_running(state, controls)
+            needed = is_running(state, hparams)
             return update_members(
                 gradients,
                 (state, sums),
-                controls,
+                hparams,
                 (batch, table),
                 layout=self._layout,
                 in_turn=self._in_turn,
@@ -108,13 +108,13 @@ class Program:
         self,
         state: TrainState,
         sums: Metrics,
-        controls: Controls,
+        hparams: Hyperparams,
         window: Window,
         table: WordTable,
         shapes: tuple[Shapes, ...],
     ) -> tuple[TrainState, Metrics]:
         def step(own: Shapes, carry: tuple[TrainState, Metrics], batch: Batch) -> tuple[TrainState, Metrics]:
-            return self._block_step(*carry, controls, _cut(batch, *own), table)
+            return self._block_step(*carry, hparams, _cut(batch, *own), table)
 
         branches: list[Any] = [*(functools.partial(step, each) for each in shapes), lambda carry, _: carry]
         return jax.lax.scan(
@@ -123,8 +123,8 @@ class Program:
             window,
         )[0]
 
-    def zero_sums(self, controls: Controls) -> Metrics:
-        return self.sums_of(self._layout.put_members(np.zeros(controls.active.shape, np.float32)))
+    def zero_sums(self, hparams: Hyperparams) -> Metrics:
+        return self.sums_of(self._layout.put_members(np.zeros(hparams.active.shape, np.float32)))
 
     def sums_of(self, column: Any) -> Metrics:
         return dict.fromkeys(self._learner.metric_names, Mean(column, column))

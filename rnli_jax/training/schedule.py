@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from rnli_jax.config.keys import Settings
-from rnli_jax.runs.progress import MemberProgress
+from rnli_jax.training.progress import MemberProgress
+from rnli_jax.util.settings import Settings
 
 
 def planned_steps(settings: Settings, steps_per_epoch: int) -> int:

@@ -22,7 +22,7 @@ class TrainState(NamedTuple):
     diverged: Array
 
 
-class Controls(NamedTuple):
+class Hyperparams(NamedTuple):
     """A member's traced settings. The host may change them between steps without a new compilation."""
 
     seed: Array
@@ -49,41 +49,41 @@ class Learner:
     def metric_names(self) -> tuple[str, ...]:
         return ("loss", *self.method.metric_names, "gradient_norm", "learning_rate")
 
-    def initial_state(self, controls: Controls, batch: Batch, table: WordTable) -> TrainState:
-        rngs = {"params": jax.random.key(controls.seed), **_step_keys(controls.seed, 0)}
+    def initial_state(self, hparams: Hyperparams, batch: Batch, table: WordTable) -> TrainState:
+        rngs = {"params": jax.random.key(hparams.seed), **_step_keys(hparams.seed, 0)}
         _, variables = self.method.apply(
-            frozen_variables(table), batch, controls.strength, method="loss", rngs=rngs, mutable="params"
+            frozen_variables(table), batch, hparams.strength, method="loss", rngs=rngs, mutable="params"
         )
         params = variables["params"]
         params = {**params, "model": self.method.model.start_from(params["model"])}
         return TrainState(params, self.optimizer.init(params), jnp.int32(0), jnp.bool_(False))
 
-    def loss(self, params: Any, step: Array, controls: Controls, batch: Batch, table: WordTable) -> Any:
+    def loss(self, params: Any, step: Array, hparams: Hyperparams, batch: Batch, table: WordTable) -> Any:
         """The loss, and the method's metrics."""
-        variables, rngs = {"params": params, **frozen_variables(table)}, _step_keys(controls.seed, step)
-        return self.method.apply(variables, batch, controls.strength, method="loss", rngs=rngs)
+        variables, rngs = {"params": params, **frozen_variables(table)}, _step_keys(hparams.seed, step)
+        return self.method.apply(variables, batch, hparams.strength, method="loss", rngs=rngs)
 
     def gradients(
-        self, state: TrainState, controls: Controls, batch: Batch, table: WordTable
+        self, state: TrainState, hparams: Hyperparams, batch: Batch, table: WordTable
     ) -> tuple[Array, Metrics, Any]:
         """The loss, the method's metrics and the gradients, before clipping."""
         with self.method.model.precision():
             (value, metrics), gradients = jax.value_and_grad(self.loss, has_aux=True)(
-                state.params, state.steps, controls, batch, table
+                state.params, state.steps, hparams, batch, table
             )
         return value, metrics, gradients
 
     def update(
-        self, state: TrainState, controls: Controls, batch: Batch, loss: Array, metrics: Metrics, gradients: Any
+        self, state: TrainState, hparams: Hyperparams, batch: Batch, loss: Array, metrics: Metrics, gradients: Any
     ) -> tuple[TrainState, Metrics]:
         """The rest of a step, after `gradients`. An inactive or diverged member stays as it is, and reports nothing."""
         warming, decayed = (
-            state.steps / jnp.maximum(controls.warmup_steps, 1),
-            1 - controls.decay_per_step * state.steps,
+            state.steps / jnp.maximum(hparams.warmup_steps, 1),
+            1 - hparams.decay_per_step * state.steps,
         )
-        rate = controls.learning_rate * jnp.where(state.steps < controls.warmup_steps, warming, decayed)
+        rate = hparams.learning_rate * jnp.where(state.steps < hparams.warmup_steps, warming, decayed)
         norm = optax.tree.norm(gradients)
-        running = is_running(state, controls)
+        running = is_running(state, hparams)
         finite = jnp.isfinite(loss) & jnp.isfinite(rate * norm)
         # A zero rate would not do: it stops neither Adam's moments nor a NaN.
         moves = running & finite
@@ -92,7 +92,7 @@ class Learner:
         params = optax.tree.where(moves, params, state.params)
 
         metrics = {
-            "loss": Mean.over(loss, batch.real),
+            "loss": Mean.over(loss, batch.mask),
             **metrics,
             "gradient_norm": Mean(norm, jnp.float32(1)),
             "learning_rate": Mean(rate, jnp.float32(1)),
@@ -103,8 +103,8 @@ class Learner:
         )
 
 
-def is_running(state: TrainState, controls: Controls) -> Array:
-    return controls.active & ~state.diverged
+def is_running(state: TrainState, hparams: Hyperparams) -> Array:
+    return hparams.active & ~state.diverged
 
 
 def _step_keys(seed: Array, step: Array | int) -> dict[str, Array]:

@@ -10,10 +10,10 @@ from tests.audit.generated import NOT, C, E, N, dataset, hard_rows, noise, plant
 
 def test_features_are_the_known_words_and_recurring_bigrams():
     train = dataset([("p", "A b", E), ("p", "a b c", E)])
-    lexicon = words.Lexicon.of(train)
-    bigrams = words.recurring_bigrams(lexicon.encode(train.words, train.hypotheses), len(lexicon))
+    featurizer = words.Featurizer.of(train)
+    bigrams = words.recurring_bigrams(featurizer.encode(train.words, train.hypotheses), len(featurizer))
     test = dataset([("p", text, E) for text in ("a B b", "", "new a b", "b a")])
-    found = words.features(lexicon.encode(test.words, test.hypotheses), len(lexicon), bigrams).toarray()
+    found = words.features(featurizer.encode(test.words, test.hypotheses), len(featurizer), bigrams).toarray()
     # The columns are a, b, c, p, "a b", and "a" at the start.
     assert found.tolist() == [[1, 1, 0, 0, 1, 1], [0] * 6, [1, 1, 0, 0, 1, 0], [1, 1, 0, 0, 0, 0]]
 

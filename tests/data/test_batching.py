@@ -38,9 +38,9 @@ def test_an_epoch_holds_every_pair_once_and_whole(pairs, batch_size, by_length, 
     )
     seen = []
     for batch in itertools.islice(batcher.batches(), batcher.steps_per_epoch):
-        count = int(batch.real.sum())
+        count = int(batch.mask.sum())
         assert (batch.premise.longest is None) == static
-        assert len(batch.real) % multiple == 0
+        assert len(batch.mask) % multiple == 0
         assert 0 < count <= batch_size
         sides = (_sentences_in(side, count) for side in (batch.premise, batch.hypothesis))
         seen += zip(batch.labels[:count], *sides, strict=True)

@@ -8,8 +8,8 @@ import pytest
 
 from rnli_jax.data import cache
 from rnli_jax.data.files import TextFile
-from rnli_jax.errors import UserError
 from rnli_jax.main import main
+from rnli_jax.util.errors import UserError
 
 
 class Copier:

@@ -11,7 +11,7 @@ from rnli_jax.data import format1, summary
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 from tests.data.writers import as_json_lines, as_workbook, parquet_of, table_of
 
 

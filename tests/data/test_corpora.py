@@ -11,7 +11,7 @@ from rnli_jax.data import named
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.records import Request
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.errors import AbsentData, UserError
+from rnli_jax.util.errors import AbsentData, UserError
 from tests.data.writers import as_csv, as_zip, rows_of
 
 E, N, C, NOT = "entailment", "neutral", "contradiction", "not_entailment"

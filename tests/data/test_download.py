@@ -12,7 +12,7 @@ from rnli_jax.data import download as downloading
 from rnli_jax.data.download import Address, Remote, download
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.errors import AbsentData
+from rnli_jax.util.errors import AbsentData
 
 CONTENT = b"some data\n"
 MD5 = f"md5:{hashlib.md5(CONTENT).hexdigest()}"

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rnli_jax.data.files import MAX_LINE_BYTES, read_lines, text_file
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 TEXT = "one\n\n  \ncafé \nlast"
 LINES = [(1, b"one"), (4, "café ".encode()), (5, b"last")]

@@ -14,7 +14,7 @@ from rnli_jax.data.files import MAX_LINE_BYTES, TextFile
 from rnli_jax.data.readers import read_pairs
 from rnli_jax.data.records import Request
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 from tests.data.writers import (
     NAMES,
     as_csv,

@@ -11,8 +11,8 @@ from rnli_jax.data import cache
 from rnli_jax.data.named import find_split
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.errors import AbsentData
 from rnli_jax.main import main
+from rnli_jax.util.errors import AbsentData
 from tests.support import BAG, tiny_config
 
 

@@ -16,7 +16,7 @@ from rnli_jax.data.options import parse_options, typed
 from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.records import Request, collect
 from rnli_jax.data.spec import options_of, parse_spec
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 from tests.data import writers
 from tests.data.writers import NAMES, as_csv, as_json_lines, as_literal_tsv, as_parquet, by_column, objects
 

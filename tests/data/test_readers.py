@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 from tests.data.writers import NAMES, as_csv, as_json_lines, as_parquet, as_workbook, as_zip, by_column
 
 ROWS = [("The café isn\u2019t open.", "H", "neutral"), ("P", "two\r\nlines", "entailment")]

@@ -11,7 +11,7 @@ from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import NO_LABEL
 from rnli_jax.data.sources import caveat, load_dataset, selection_split, sibling_split
-from rnli_jax.errors import AbsentData, UserError
+from rnli_jax.util.errors import AbsentData, UserError
 from tests.data.writers import rows_of
 
 ROWS = [

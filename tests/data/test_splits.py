@@ -4,7 +4,7 @@ import pytest
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.splits import Seen, fold_numbers, hold_out, sample
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 SHARES = {"dev": 0.1, "test": 0.1}
 

@@ -18,8 +18,8 @@ import rnli_jax
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.sources import load_dataset, sibling_split
 from rnli_jax.data.tfds import folders, preparing, writing
-from rnli_jax.errors import AbsentData, UserError
 from rnli_jax.main import main
+from rnli_jax.util.errors import AbsentData, UserError
 from tests.data.writers import as_csv, rows_of
 from tests.support import tiny_config
 

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import arrays
 from rnli_jax.data import vector_files, vectors
 from rnli_jax.data.files import TextFile
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 GLOVE = "the 0.5 -1 2e-1\ncafé 4 5 6\n7 7 8 9\n"
 seeded = settings(derandomize=True, deadline=None, max_examples=50)

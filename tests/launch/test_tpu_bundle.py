@@ -14,11 +14,11 @@ import pytest
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_settings
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.errors import UserError
 from rnli_jax.launch.tpu import bundle, calls, packages, preview, workers
 from rnli_jax.launch.tpu.bundle import Bundle
 from rnli_jax.launch.tpu.order import Order, Site
 from rnli_jax.runs.record import Record
+from rnli_jax.util.errors import UserError
 from tests.launch.tpu_support import NAMES, SITE, fake_cloud  # noqa: F401
 from tests.support import write_pairs
 

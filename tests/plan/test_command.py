@@ -8,11 +8,11 @@ import sys
 import jax
 import pytest
 
-from rnli_jax.capacity import MB
+from rnli_jax.experiment import memory
 from rnli_jax.main import main
+from rnli_jax.parallel.capacity import MB
 from rnli_jax.plan import compilers, machine, text
 from rnli_jax.plan.chips import Topology
-from rnli_jax.training import memory
 from tests.support import BAG, ROOT, stored_parts, tiny_flags
 
 # It stops at the first import of JAX, so libtpu never gets to try anything.

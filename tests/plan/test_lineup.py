@@ -50,7 +50,7 @@ def test_a_warm_start_counts_the_words_that_it_inherits(tmp_path):
 
     rnli_jax.train(tiny_config(config), tmp_path / "source")
     rnli_jax.train(tiny_config({**config, **child}), tmp_path / "child")
-    trained = len(StoredRun(tmp_path / "child").lexicon(0).trained_words)
+    trained = len(StoredRun(tmp_path / "child").featurizer(0).trained_words)
     for sweep in ([child], [{}, {**child, "train.init_from": "#0"}]):
         lineup = line_up(tiny_settings(config), sweep)
         (inherited,) = lineup.inherited.values()

@@ -25,7 +25,7 @@ from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.report import build_report
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.runs.former_defaults import as_started
+from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record
 from tests.releases.commands import FORMER_DEFAULTS, RUNS
 from tests.support import metrics, read_rows, tiny_config

@@ -16,8 +16,8 @@ from rnli_jax.evaluation.scored import Scored
 from rnli_jax.runs import results
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.logs import MetricsLog
-from rnli_jax.runs.progress import MemberProgress, Progress
 from rnli_jax.runs.record import Provenance, Record
+from rnli_jax.training.progress import MemberProgress, Progress
 
 BASELINE = {"method.name": "baseline"}
 

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rnli_jax.cli import report as command
 from rnli_jax.config import grid
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.errors import UserError
-from rnli_jax.reporting import command, terminal
+from rnli_jax.reporting import terminal
 from rnli_jax.reporting.formats.page import MOST_ROWS
 from rnli_jax.reporting.report import write_report
 from rnli_jax.runs import predictions
+from rnli_jax.util.errors import UserError
 from tests.reporting.made_up import (
     answering,
     baselines,
@@ -43,7 +44,7 @@ def test_another_process_writes_the_same_bytes_elsewhere_without_jax(tmp_path):
     assert write_report(here) is None
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linestyle: :\n")
     program = (
-        "import argparse, sys; from rnli_jax.reporting.command import report;"
+        "import argparse, sys; from rnli_jax.cli.report import report;"
         "report(argparse.Namespace(workdir=sys.argv[1], select_by=None));"
         "sys.exit(', '.join({'jax', 'flax', 'matplotlib.pyplot'} & set(sys.modules)) or 0)"
     )

@@ -9,8 +9,8 @@ from rnli_jax.data.columns import Columns, MissingColumnError, column_key, find_
 from rnli_jax.data.files import Place, TextFile
 from rnli_jax.data.label_names import canonical_name
 from rnli_jax.data.records import REPEATED_HEADER, Record, Request, RowError
-from rnli_jax.errors import UserError
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 SEARCHED_ROWS = 50
 

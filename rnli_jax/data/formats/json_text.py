@@ -15,7 +15,7 @@ from rnli_jax.data.files import TextFile
 from rnli_jax.data.formats.objects import Item, read_objects, with_paths
 from rnli_jax.data.options import typed
 from rnli_jax.data.records import Record, Request, RowError
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util.errors import UserError, suggest
 
 _Tables = dict[str, Any]  # by name, a list or an object, each as a mapping
 

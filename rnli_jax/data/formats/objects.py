@@ -8,7 +8,7 @@ from typing import Any
 from rnli_jax.data.columns import Columns, MissingColumnError, find_columns, warn_if_unlabelled
 from rnli_jax.data.files import Place, TextFile
 from rnli_jax.data.records import Record, Request, RowError
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 Item = tuple[Place, Any]
 

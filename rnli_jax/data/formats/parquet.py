@@ -12,7 +12,7 @@ from rnli_jax.data.files import TextFile, check_size, open_seekable
 from rnli_jax.data.formats.objects import Item, read_objects
 from rnli_jax.data.label_names import label_key
 from rnli_jax.data.records import Record, Request, RowError
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 _LEAST_ROW_BYTES = 32  # a run of equal rows takes no room in the file
 

@@ -9,7 +9,7 @@ from rnli_jax.data.files import TextFile
 from rnli_jax.data.formats.objects import read_objects
 from rnli_jax.data.label_names import label_key
 from rnli_jax.data.records import Record, Request
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 _TWO_WAY = {"yes": "entailment", "true": "entailment", "no": "not_entailment", "false": "not_entailment"}
 _THREE_WAY = {"yes": "entailment", "unknown": "neutral", "no": "contradiction"}

@@ -20,7 +20,7 @@ from rnli_jax.data.files import TextFile, check_size, open_seekable
 from rnli_jax.data.formats.header import SEARCHED_ROWS, Header, NoHeaderError, Row, assume_header, find_header
 from rnli_jax.data.options import typed
 from rnli_jax.data.records import Record, Request
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util.errors import UserError, suggest
 
 _MAX_ROWS = 1 << 20  # Excel's own limit
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # how Excel stores a carriage return, for one

@@ -7,12 +7,12 @@ from typing import Any
 
 import google_crc32c
 
-from rnli_jax import console
 from rnli_jax.data.columns import Columns, find_columns, names_by_number, warn_if_unlabelled
 from rnli_jax.data.files import MAX_LINE_BYTES, located_error
 from rnli_jax.data.records import Record, Request, RowError
 from rnli_jax.data.tfds.folders import has_array_record
-from rnli_jax.errors import UserError
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 CATEGORIES = "categories"  # the feature under which `--to-tfds` nests them
 

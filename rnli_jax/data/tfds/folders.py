@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from rnli_jax import storage
-from rnli_jax.buckets import access
 from rnli_jax.data.cache import private_folder
-from rnli_jax.data.files import absolute_path
 from rnli_jax.data.mirror import keep_copy
-from rnli_jax.errors import AbsentData, UserError
-from rnli_jax.offline import is_offline
+from rnli_jax.storage import absolute_path, access
+from rnli_jax.util.errors import AbsentData, UserError
+from rnli_jax.util.offline import is_offline
 
 if TYPE_CHECKING:
     from etils import epath

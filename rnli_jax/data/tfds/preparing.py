@@ -9,11 +9,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data.cache import locked, private_folder
 from rnli_jax.data.tfds import folders
-from rnli_jax.errors import AbsentData, UserError
-from rnli_jax.offline import is_offline
+from rnli_jax.util import console
+from rnli_jax.util.errors import AbsentData, UserError
+from rnli_jax.util.offline import is_offline
 
 if TYPE_CHECKING:
     from etils import epath

@@ -15,7 +15,7 @@ from rnli_jax.data.stored import cached_dataset
 from rnli_jax.data.tfds import folders
 from rnli_jax.data.tfds.examples import read_examples
 from rnli_jax.data.tfds.preparing import prepare
-from rnli_jax.errors import UserError, suggest
+from rnli_jax.util.errors import UserError, suggest
 
 if TYPE_CHECKING:
     from etils import epath

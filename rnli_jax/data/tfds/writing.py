@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
 from rnli_jax.data.records import Request
 from rnli_jax.data.tfds import folders
 from rnli_jax.data.tfds.examples import CATEGORIES, tfrecord_checksum
 from rnli_jax.data.tfds.reading import Prepared
-from rnli_jax.errors import UserError
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
 
 if TYPE_CHECKING:
     from etils import epath

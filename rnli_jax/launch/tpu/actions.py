@@ -12,9 +12,8 @@ from types import FrameType
 
 import filelock
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.data.cache import cache_dir
-from rnli_jax.errors import UserError
 from rnli_jax.launch.request import Request
 from rnli_jax.launch.tpu import calls, machines, preview, project, watch, workers
 from rnli_jax.launch.tpu.bundle import Bundle, same_sweep
@@ -23,7 +22,9 @@ from rnli_jax.launch.tpu.guard import Guard
 from rnli_jax.launch.tpu.machines import Machine, Phase
 from rnli_jax.launch.tpu.order import SHAPE_LABEL, Order, Site
 from rnli_jax.launch.tpu.slices import OTHER_SWEEP, Launch
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 
 def _confirm(question: str, yes: bool) -> None:

@@ -11,13 +11,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rnli_jax import storage
-from rnli_jax.errors import UserError
 from rnli_jax.launch import frozen
 from rnli_jax.launch.tpu import guard, packages, workers
 from rnli_jax.launch.tpu.luggage import Luggage
 from rnli_jax.launch.tpu.order import digest
-from rnli_jax.lexicons import lexicon_name, wordnet_search
+from rnli_jax.models.featurizers import featurizer_name
+from rnli_jax.models.kim import wordnet_search
 from rnli_jax.runs.record import Record
+from rnli_jax.util.errors import UserError
 
 PACKAGE = Path(__file__).parents[2]
 
@@ -88,14 +89,14 @@ class Bundle:
             for key, value in luggage.pack(member).items():
                 (overrides if key in overrides else settings)[key] = value
 
-        lexicons = set(map(lexicon_name, record.members))
-        if "wordnet" in lexicons and (named := os.environ.get(wordnet_search.VARIABLE)):
+        featurizers = set(map(featurizer_name, record.members))
+        if "wordnet" in featurizers and (named := os.environ.get(wordnet_search.VARIABLE)):
             there = named if wordnet_search.is_declined() else luggage.take(named, wordnet_search.VARIABLE)
             luggage.environment[wordnet_search.VARIABLE] = there
-        from_apt = "wordnet" in lexicons and wordnet_search.VARIABLE not in luggage.environment
+        from_apt = "wordnet" in featurizers and wordnet_search.VARIABLE not in luggage.environment
 
         version, groups = packages.declared(PACKAGE)
-        required = packages.requirements(groups, ["tpu", *sorted(lexicons & {"bert", "elmo"})])
+        required = packages.requirements(groups, ["tpu", *sorted(featurizers & {"bert", "elmo"})])
         texts = {
             "job.sh": job_script(workdir, luggage.environment, from_apt),
             "config.py": frozen.config_text(settings, sweep, record.pinned),

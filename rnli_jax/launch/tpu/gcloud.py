@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 # Connections hang when a laptop sleeps. Creating, deleting and uploading take as long as they take.
 _SECONDS = {"ssh": 1800} | dict.fromkeys(("list", "describe", "get-iam-policy", "version", "cat"), 300)

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from rnli_jax import storage
-from rnli_jax.config.keys import AUTO, Settings
 from rnli_jax.data import readers
-from rnli_jax.data.files import absolute_path
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, training_spec
 from rnli_jax.data.vectors import NAMED_VECTORS
-from rnli_jax.errors import UserError
 from rnli_jax.launch import inputs
+from rnli_jax.storage import absolute_path
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import AUTO, Settings
 
 _DATA_KEYS = ("data.train", "data.dev", "data.select", "data.test")
 _FOLDERS = ("RNLI_DATA_DIR", "TFDS_DATA_DIR")

@@ -4,9 +4,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from rnli_jax import cli
 from rnli_jax.launch.tpu import actions
 from rnli_jax.launch.tpu.order import MAX_HOURS, PROGRAM
+from rnli_jax.util import cli
 
 _ACTIONS = {
     "run": "create the slices, train, resume after preemptions, report, and delete them (the default)",

@@ -6,10 +6,10 @@ import hashlib
 import re
 import shlex
 
-from rnli_jax import cli
-from rnli_jax.buckets.path import BucketPath
-from rnli_jax.errors import UserError
 from rnli_jax.runs.folder import check_bucket_name
+from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.util import cli
+from rnli_jax.util.errors import UserError
 
 PROGRAM = "python -m rnli_jax.launch.tpu"
 RUN_LABEL, SHAPE_LABEL, SERIAL_LABEL = "rnli-run", "rnli-shape", "rnli-serial"

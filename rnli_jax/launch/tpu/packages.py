@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from rnli_jax.errors import UserError
+from rnli_jax.util.errors import UserError
 
 PROJECT = "rnli-jax"
 # The project does not name these, but they compute its numbers and write its checkpoints.

@@ -8,7 +8,7 @@ from rnli_jax.launch.tpu import calls, workers
 from rnli_jax.launch.tpu.bundle import Bundle
 from rnli_jax.launch.tpu.guard import Guard
 from rnli_jax.launch.tpu.order import Order, Site
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.wording import counted
 
 
 def line(words: Sequence[str]) -> str:

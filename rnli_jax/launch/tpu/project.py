@@ -4,13 +4,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rnli_jax import console
-from rnli_jax.errors import UserError
 from rnli_jax.launch.tpu import calls
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Machine
 from rnli_jax.launch.tpu.order import Order, Site
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 _DELETING_ROLES = ("roles/owner", "roles/editor", "roles/admin", "roles/writer", "roles/tpu.admin")
 

@@ -7,15 +7,16 @@ import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rnli_jax import console, storage
-from rnli_jax.errors import UserError
+from rnli_jax import storage
 from rnli_jax.launch.tpu import calls, guard, workers
 from rnli_jax.launch.tpu.bundle import same_sweep
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Machine, Phase
 from rnli_jax.launch.tpu.order import SERIAL_LABEL, Order, Site
 from rnli_jax.launch.tpu.workers import Job, Worker
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 OTHER_SWEEP = "is running a sweep with other settings. Give those, or delete it first."
 # How many steps in a row gcloud may fail.

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from rnli_jax import console, storage
+from rnli_jax import storage
 from rnli_jax.launch.tpu import calls, guard, machines, workers
 from rnli_jax.launch.tpu.bundle import same_sweep
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Machine, Phase
 from rnli_jax.launch.tpu.order import Site
 from rnli_jax.launch.tpu.slices import PATIENCE, Launch, Outcome, Slice
+from rnli_jax.util import console
 
 POLL_SECONDS = 30.0
 _MOST_AT_ONCE = 16

@@ -19,7 +19,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from rnli_jax.reporting.document import BarChart, Figure, HeatMap, HeatMaps, LineChart, TradeOff
-from rnli_jax.reporting.wording import printable
+from rnli_jax.util.wording import printable
 
 _INK, _GREY, _RULE = "#1c2430", "#5b6675", "#dfe3e8"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -4,7 +4,7 @@ import itertools
 import re
 
 from rnli_jax.reporting.document import Cell, Table
-from rnli_jax.reporting.wording import printable
+from rnli_jax.util.wording import printable
 
 _ESCAPES = str.maketrans(
     {

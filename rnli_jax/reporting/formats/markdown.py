@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from rnli_jax.reporting.document import Cell, Table
-from rnli_jax.reporting.wording import printable
+from rnli_jax.util.wording import printable
 
 # Inline markup, mathematics, and the part of a bare address that would make it a link.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.", re.IGNORECASE)

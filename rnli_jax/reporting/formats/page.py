@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import jinja2
 
 from rnli_jax.reporting.document import HeatMaps, Report, Table
-from rnli_jax.reporting.wording import printable
+from rnli_jax.util.wording import printable
 
 # The page says when a table has more, and its files hold them all.
 MOST_ROWS = 200

@@ -4,7 +4,7 @@ import csv
 import io
 
 from rnli_jax.reporting.document import Cell, Table
-from rnli_jax.reporting.wording import printable
+from rnli_jax.util.wording import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _DECIMALS = 12

@@ -13,7 +13,7 @@ from rnli_jax.reporting.document import Block, Cell, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.picking import corpus_of
 from rnli_jax.reporting.titles import whole
-from rnli_jax.reporting.wording import counted, listed, ranges, span
+from rnli_jax.util.wording import counted, listed, ranges, span
 
 _TRAINING_KEYS = (
     "train.optimizer",

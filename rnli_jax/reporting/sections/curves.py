@@ -6,12 +6,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from rnli_jax.errors import UserError
 from rnli_jax.reporting.document import Block, LineChart, Point, Section, Series
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.wording import counted
 from rnli_jax.storage import Location
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
 
 _CHARTS = (("train", "loss", "Training loss", "loss"), ("dev", "accuracy", "Accuracy on data.dev", "accuracy (%)"))
 _MEMBER = re.compile(rb'"member": *(\d+)')

@@ -12,7 +12,7 @@ from rnli_jax.reporting import cells
 from rnli_jax.reporting.document import Block, Cell, Column, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.wording import counted
 
 _SAMPLE_ERRORS = 8
 _LONGEST_SENTENCE = 600

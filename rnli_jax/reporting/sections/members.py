@@ -7,7 +7,7 @@ from rnli_jax.reporting import cells, grouping
 from rnli_jax.reporting.document import Cell, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, Score
 from rnli_jax.reporting.picking import Pick, selection_set
-from rnli_jax.reporting.wording import ranges
+from rnli_jax.util.wording import ranges
 
 SCORE_HEADER = ("Accuracy", "Majority rate", "Macro-F1")
 _MOST_OPEN_ROWS = 12

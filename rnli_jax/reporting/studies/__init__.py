@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable
 
-from rnli_jax.errors import UserError
 from rnli_jax.reporting.document import Finding
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.studies import (
@@ -17,6 +16,7 @@ from rnli_jax.reporting.studies import (
     transfer,
 )
 from rnli_jax.reporting.studies.findings import Findings, UnfitError
+from rnli_jax.util.errors import UserError
 
 NO_STUDY = "none"
 STUDIES: dict[str, Callable[[FinishedRun], Findings]] = {

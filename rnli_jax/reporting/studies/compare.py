@@ -13,7 +13,7 @@ from rnli_jax.reporting.grouping import BASELINE, method_title
 from rnli_jax.reporting.hard_pairs import Subset
 from rnli_jax.reporting.picking import Pick
 from rnli_jax.reporting.studies.findings import Findings, UnfitError, verdicts
-from rnli_jax.reporting.wording import counted, listed
+from rnli_jax.util.wording import counted, listed
 
 _GUESSER = "hypothesis_only"
 _SUBTRACTED = (0.0, 0.25, 0.5, 0.75, 1.0)

@@ -14,7 +14,7 @@ from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.grouping import BASELINE
 from rnli_jax.reporting.picking import Pick
 from rnli_jax.reporting.studies.findings import Findings, UnfitError, verdicts
-from rnli_jax.reporting.wording import counted, span
+from rnli_jax.util.wording import counted, span
 
 _FOLD = ("data.fold",)
 _PUBLISHED_NOTE = (

@@ -7,7 +7,7 @@ from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.reporting import cells
 from rnli_jax.reporting.document import Finding, Section
 from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.wording import listed
+from rnli_jax.util.wording import listed
 
 _MOST_NAMED = 12
 

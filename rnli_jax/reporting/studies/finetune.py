@@ -13,7 +13,7 @@ from rnli_jax.reporting.grouping import BASELINE
 from rnli_jax.reporting.picking import Pick
 from rnli_jax.reporting.sections.members import SCORE_HEADER, score_cells
 from rnli_jax.reporting.studies.findings import Findings, UnfitError, verdicts
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.wording import counted
 
 _START, _SHARE = "train.init_from", "data.share"
 _FRESH = "No pre-training"

@@ -8,7 +8,7 @@ from rnli_jax.reporting.grouping import BASELINE
 from rnli_jax.reporting.picking import Pick
 from rnli_jax.reporting.sections.members import SCORE_HEADER, score_cells
 from rnli_jax.reporting.studies.findings import Findings
-from rnli_jax.reporting.wording import counted
+from rnli_jax.util.wording import counted
 
 
 def study(run: FinishedRun) -> Findings:

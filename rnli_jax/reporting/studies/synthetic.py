@@ -10,7 +10,7 @@ from rnli_jax.reporting.grids import Grid, Place
 from rnli_jax.reporting.grouping import ALPHA, BASELINE, BETA
 from rnli_jax.reporting.picking import Pick
 from rnli_jax.reporting.studies.findings import Findings, UnfitError
-from rnli_jax.reporting.wording import counted, span, value_text
+from rnli_jax.util.wording import counted, span, value_text
 
 TRAIN, TEST = "xor:train", "xor:test"
 # Halfway between following the artifact, which scores 50, and learning the rule.

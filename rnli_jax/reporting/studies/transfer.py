@@ -10,7 +10,7 @@ from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.grouping import BASELINE, method_title
 from rnli_jax.reporting.studies import beside_published
 from rnli_jax.reporting.studies.findings import Findings, UnfitError, verdicts
-from rnli_jax.reporting.wording import counted, listed
+from rnli_jax.util.wording import counted, listed
 
 # For each method and each of its rivals, the difference on each target.
 Tested = Mapping[str, Mapping[str, Mapping[ScoredSet, Difference]]]

@@ -1,1 +1,0 @@
-"""Google Cloud Storage: reaching it, and its objects as paths."""

@@ -1,0 +1,38 @@
+"""The `plan` verb. It sets the environment first, and only then imports anything that imports JAX."""
+
+import argparse
+import contextlib
+import json
+import os
+
+from rnli_jax.parallel import runtime
+from rnli_jax.plan import compilers
+from rnli_jax.plan.cards import Cards
+from rnli_jax.plan.chips import Topology
+from rnli_jax.util.errors import UserError
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.shards < 1:
+        raise UserError(f"--shards must be at least 1, not {arguments.shards}.")
+    text = arguments.topology
+    topology = None if text is None else Cards.parse(text) or Topology.parse(text)
+    os.environ["RNLI_OFFLINE"] = "1"  # a plan reads what is at hand, and downloads nothing
+    compiler = compilers.for_gpus if isinstance(topology, Cards) else compilers.for_tpus
+    with compiler() if topology else contextlib.nullcontext():
+        print(_planned(arguments, topology))
+
+
+def _planned(arguments: argparse.Namespace, topology: Topology | Cards | None) -> str:
+    from rnli_jax.config.files import load_experiment
+    from rnli_jax.config.presets import as_settings
+    from rnli_jax.plan import machine, summary, text
+    from rnli_jax.plan.lineup import line_up
+
+    experiment = load_experiment(arguments.config, arguments.overrides, arguments.sweep)
+    lineup = line_up(as_settings(experiment.config), experiment.sweep)
+    if not topology:
+        runtime.prepare_devices(lineup.members)  # as for training
+    target = machine.described(topology) if topology else machine.local()
+    facts = summary.summarize(lineup, target, arguments.shards)
+    return json.dumps(facts) if arguments.json else text.as_text(facts)

@@ -1,0 +1,55 @@
+"""A job's entries in a run folder that other jobs may be filling too."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rnli_jax.config.shards import Shard
+from rnli_jax.experiment import planning
+from rnli_jax.experiment.prepared_data import PreparedData
+from rnli_jax.runs import checkpoints, seen
+from rnli_jax.runs.folder import BlockFolder, RunFolder
+from rnli_jax.runs.record import Record, check_same_data, check_same_settings
+from rnli_jax.util.errors import UserError
+
+
+class Work(NamedTuple):
+    """A job's members: the blocks that have been begun, which stay as they are, and groups that have not."""
+
+    begun: Sequence[Sequence[int]]
+    new: Sequence[Sequence[int]]
+
+
+def register(record: Record, prepared: Sequence[PreparedData], folder: RunFolder, shard: Shard) -> Work:
+    """Stores the run's description, and finds this job's work. The caller must hold the shard."""
+
+    def check(stored: Record) -> None:  # another job may have started the folder since it was last read
+        check_same_settings(stored, record, folder)
+        check_same_data(stored, record, folder)
+        for block in folder.blocks():
+            if len(planning.group(record.members, block.members)) > 1:
+                raise UserError(
+                    f"Members {', '.join(map(str, block.members))} of {folder} train together, so train.epochs "
+                    "and the other untraced keys must stay the same for all of them."
+                )
+
+    def drop_if_empty(block: BlockFolder) -> None:
+        """A block that saved nothing is planned anew, for today's memory and shards, unless it may be under way."""
+        others = block.shard.total == shard.total and block.shard != shard
+        if not (others or checkpoints.has_any(block.checkpoints) or block.results.exists()):
+            folder.drop_block(block)
+
+    trained = {pairs for each in prepared for pairs in (each.inputs.trained, each.inputs.earlier)}
+    with folder.shared_files():
+        folder.revise_record(record, check)
+        folder.take_over(shard)
+        for provenance, each in zip(record.provenances, prepared, strict=True):
+            if not each.is_saved:
+                each.featurizer.save(folder.vocabulary(provenance))
+        folder.map(functools.partial(seen.save, folder), list(trained))
+        folder.map(drop_if_empty, folder.blocks())
+        kept = [block.members for block in folder.blocks()]
+
+    mine = set(planning.share(record.members, shard))
+    unplaced = sorted(mine.difference(*kept))
+    return Work([members for members in kept if members[0] in mine], planning.group(record.members, unplaced))

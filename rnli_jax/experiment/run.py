@@ -1,0 +1,151 @@
+"""A whole run: checks it, starts or reopens its folder, has a job train what is left, and gathers the results."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from rnli_jax.config.presets import as_settings
+from rnli_jax.config.shards import Shard
+from rnli_jax.config.sweeps import checked_sweep
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.featurizer import OpenSource
+from rnli_jax.data.inputs import load_labelled
+from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
+from rnli_jax.experiment.estimate import warn_if_long_on_cpu
+from rnli_jax.experiment.job import Job
+from rnli_jax.experiment.member_inputs import load_member_inputs
+from rnli_jax.experiment.prepared_data import PreparedData, prepare_data
+from rnli_jax.experiment.scored_sets import ScoredSets
+from rnli_jax.models.featurizers import open_source
+from rnli_jax.parallel import precision, processes, runtime
+from rnli_jax.parallel.mesh import mesh_shape
+from rnli_jax.reporting.report import write_report
+from rnli_jax.runs import checkpoints, results
+from rnli_jax.runs.folder import RunFolder
+from rnli_jax.runs.migrations import as_started
+from rnli_jax.runs.record import Record, check_same_settings
+from rnli_jax.util import console
+from rnli_jax.util.settings import AUTO, Settings
+
+
+def train(
+    config: ConfigDict,
+    workdir: str | os.PathLike[str],
+    *,
+    sweep: Iterable[Mapping[str, Any]] = ({},),
+    shard: str | None = None,
+) -> dict[str, Any]:
+    """Trains and scores a config in a run folder, or resumes the run that is there, and writes its report.
+
+    SIGTERM or Ctrl-C saves a checkpoint, then raises `SystemExit` or `KeyboardInterrupt`. After
+    `jax.distributed.initialize`, every process must make the same call.
+
+    Args:
+        config: From `rnli_jax.config.defaults`, or a config file's `get_config`. It is not changed.
+        sweep: For each member, its overrides of dotted keys.
+        shard: `"I/N"`, to train one of N shares of the sweep.
+
+    Returns:
+        The contents of `results.json`.
+
+    Raises:
+        UserError: For a bad config, bad data, or a folder that holds another run.
+    """
+    members, folder, share = checked_sweep(sweep), RunFolder(workdir), Shard.parse(shard)
+    wanted = Record(as_settings(config), members, pinned=frozenset({"report.study"}))
+    with runtime.tuned_for(wanted.members):
+        return run(wanted, folder, share)[0]
+
+
+def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any], str | None]:
+    """The results, and the tables of the config's study as text, if it has one."""
+    for settings in wanted.members:
+        mesh_shape(jax.device_count(), 1, settings["mesh.grid"], settings["mesh.data"])
+    _warn_of_idle_methods(wanted.members)
+
+    load, opener = functools.cache(load_labelled), functools.cache(open_source)
+    with _claimed(folder, shard):
+        stored = processes.together(lambda: _stored_record(folder))
+        # What one process cannot get, all go without.
+        lacking = processes.gathered(processes.together(lambda: absent.find_absent(wanted, stored, load, opener)))
+        present = absent.without(wanted, list(dict.fromkeys(itertools.chain(*lacking))), stored)
+        record, prepared = processes.together(lambda: _prepare(present, stored, folder, shard, load, opener))
+        late_sets = processes.together(lambda: absent.late_sets(wanted, record.late, load))
+        processes.check_same("config, sweep, data or --shard", [record.identity, shard])
+        work = registration.Work(*processes.on_leader(lambda: registration.register(record, prepared, folder, shard)))
+        sets = ScoredSets(record, [each.inputs for each in prepared], late_sets, folder)
+        if not Job(record, prepared, folder, shard, sets).run(work):
+            part = f"Shard {shard} of {folder}" if shard.total > 1 else folder
+            console.note(f"{part} {'is finished' if work.begun else 'has no members'}; there is nothing to train")
+        return processes.on_leader(lambda: (results.merge_results(folder, record), report(folder)))
+
+
+def report(folder: RunFolder) -> str | None:
+    with folder.shared_files("report"):
+        return write_report(folder)
+
+
+def _warn_of_idle_methods(members: Sequence[Settings]) -> None:
+    """As when a config of one method is given the name of another."""
+    needs = dict.fromkeys(("method1", "poe", "learned_mixin"), ("method.alpha", "method.beta"))
+    for name, keys in (needs | dict.fromkeys(("method2", "focal"), ("method.alpha",))).items():
+        own = [settings for settings in members if settings["method.name"] == name]
+        if own and not any(all(settings[key] for key in keys) for settings in own):
+            console.warn(f"With {' or '.join(f'{key}=0' for key in keys)}, {name} trains as the baseline does.")
+
+
+@contextlib.contextmanager
+def _claimed(folder: RunFolder, shard: Shard) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        processes.on_leader(lambda: stack.enter_context(folder.claim(shard)))
+        yield
+
+
+def _stored_record(folder: RunFolder) -> Record | None:
+    with folder.shared_files():
+        return folder.find_record()
+
+
+def _with_choices(wanted: Record, opener: OpenSource) -> Record:
+    """A new run, with the precision that suits the device, and the schedule that suits each pretrained encoder."""
+    auto = precision.resolved({**wanted.config, "model.precision": AUTO}, jax.local_devices()[0])
+    return dataclasses.replace(fine_tuning.with_schedules(wanted, opener), precisions={AUTO: auto})
+
+
+def _prepare(
+    wanted: Record,
+    stored: Record | None,
+    folder: RunFolder,
+    shard: Shard,
+    load: Callable[[str], Dataset],
+    opener: OpenSource,
+) -> tuple[Record, list[PreparedData]]:
+    """The quick checks come first, and the vectors, which may be a large download, come last."""
+    with folder.shared_files():
+        blocks = folder.blocks()
+        done = results.finished_members(folder, stored) if stored else set()
+    wanted = as_started(wanted, stored) if stored else _with_choices(wanted, opener)
+    if stored:
+        check_same_settings(stored, wanted, folder)
+        done = {
+            member
+            for member in done
+            if stored.members[member]["train.epochs"] == wanted.members[member]["train.epochs"]
+        }
+    member_inputs = load_member_inputs(wanted, stored, folder, load)
+    left = [member for member in planning.share(wanted.members, shard) if member not in done]
+    warn_if_long_on_cpu([(wanted.members[member], member_inputs[member].train) for member in left])
+    record, prepared = prepare_data(wanted, member_inputs, stored, folder, opener)
+
+    begun = {member for block in blocks if checkpoints.has_any(block.checkpoints) for member in block.members}
+    for member, *_ in planning.group(record.members, (member for member in left if member not in begun)):
+        if record.members[member]["train.init_from"]:
+            warm_start.check_fit(record, member, folder)
+    return record, prepared

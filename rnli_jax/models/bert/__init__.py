@@ -1,0 +1,1 @@
+"""BERT: the module, its tokenizer and its pretrained weights."""

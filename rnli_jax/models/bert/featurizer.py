@@ -1,0 +1,162 @@
+"""BERT's own word pieces. A run stores the tokenizer and the sizes, and needs the checkpoint only to start."""
+
+import dataclasses
+import functools
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax import storage
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.encoding import Encoded, WordTable
+from rnli_jax.data.featurizer import Featurizer, FindSource, Source
+from rnli_jax.data.inputs import Inputs
+from rnli_jax.data.ragged import Ragged
+from rnli_jax.data.tokenizer import TREEBANK_ONLY, spaced
+from rnli_jax.models.bert.checkpoint import Checkpoint, read_architecture
+from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.tokenizer import WordPieces, read_tokenizer
+from rnli_jax.storage import Location
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+
+_TINY = Architecture(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64)
+_SPECIAL_TOKENS = 3  # in a pair
+_LOW_COVERAGE = 90.0
+
+
+class Untrained(NamedTuple):
+    """The source of a tiny BERT with random weights, for demos and tests."""
+
+    name: str = "random"
+    checksum: str = "random"
+
+
+def trimmed_lengths(
+    premises: NDArray[np.int32], hypotheses: NDArray[np.int32], room: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """What is left once the longer side, or the hypothesis in a tie, has lost one token at a time until both fit."""
+    premises = np.minimum(premises, np.maximum(room - hypotheses, (room + 1) // 2))
+    return premises, np.minimum(hypotheses, room - premises)
+
+
+def _composed(sentences: Sequence[str], tokenizer: int) -> Sequence[str]:
+    """A cased BERT has other pieces for each of Unicode's spellings."""
+    return sentences if tokenizer == TREEBANK_ONLY else [unicodedata.normalize("NFC", each) for each in sentences]
+
+
+def _enclosed(sentences: Ragged, lengths: NDArray[np.int32], opening: int, closing: int) -> Ragged:
+    """The first `lengths` tokens of each sentence, between two special ones."""
+    kept = sentences.values[
+        np.arange(len(sentences.values)) < np.repeat(sentences.offsets[:-1] + lengths, sentences.lengths)
+    ]
+    ends = np.cumsum(lengths)
+    places = np.stack([ends - lengths, ends], axis=1).ravel()
+    return Ragged.from_lengths(np.insert(kept, places, np.tile([opening, closing], len(lengths))), lengths + 2)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BertFeaturizer(Featurizer):
+    pieces: WordPieces
+    sizes: Architecture
+    pretrained: bool
+
+    source_key = "model.pretrained"
+
+    @staticmethod
+    def open_source(spec: str) -> Source:
+        if spec == Untrained().name:
+            console.warn("model.pretrained=random is a tiny untrained BERT. Name a checkpoint for real results.")
+            return Untrained()
+        try:
+            return Checkpoint.open(spec)
+        except UserError as error:
+            raise type(error)(f"model.pretrained={spec}: {error}") from error
+
+    @classmethod
+    def build(cls, inputs: Inputs, source: Source) -> Self:
+        if isinstance(source, Checkpoint):
+            return cls(source.pieces, source.architecture, pretrained=True)
+        sentences = {*inputs.train.pairs.premises, *inputs.train.pairs.hypotheses}
+        # BERT would take a whole sentence of Thai or kana for one word, and the vocabulary is exported.
+        pieces = WordPieces.of_text(sentences if inputs.train.tokenizer == TREEBANK_ONLY else map(spaced, sentences))
+        return cls(pieces, dataclasses.replace(_TINY, vocab_size=pieces.count), pretrained=False)
+
+    @classmethod
+    def load(cls, folder: Location, find_source: FindSource | None = None) -> Self:
+        stored = storage.read_json(folder / "words.json", "opening", "closing", "architecture", "pretrained")
+        pieces = WordPieces(read_tokenizer(folder / "tokenizer.json"), stored["opening"], stored["closing"])
+        return cls(pieces, read_architecture(stored["architecture"]), stored["pretrained"])
+
+    def save(self, folder: Location) -> None:
+        with storage.replacing(folder / "tokenizer.json") as stream:
+            stream.write(self.pieces.tokenizer.to_str().encode())
+        special = {"opening": self.pieces.opening, "closing": self.pieces.closing}
+        model = {"architecture": dataclasses.asdict(self.sizes), "pretrained": self.pretrained}
+        storage.write_json(folder / "words.json", special | model)
+
+    def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded:
+        """Each side as `[CLS] ... [SEP]`, so that either can be read alone. Ids are those of the tokenizer."""
+        limit, limit_name = self._limit(max_length)
+        pieces, pairs = self.pieces, dataset.pairs
+        whole = (
+            pieces.split(_composed(pairs.premises, dataset.tokenizer), "splitting premises"),
+            pieces.split(_composed(pairs.hypotheses, dataset.tokenizer), "splitting hypotheses"),
+        )
+        lengths = trimmed_lengths(whole[0].lengths, whole[1].lengths, limit - _SPECIAL_TOKENS)
+        if cut := int(np.count_nonzero(np.stack(lengths) < [side.lengths for side in whole])):
+            console.warn(f"{dataset.name}: cut {cut:,} of its sentences to fit each pair in {limit_name}.")
+        premises, hypotheses = (
+            _enclosed(side, kept, pieces.id_of(pieces.opening), pieces.id_of(pieces.closing))
+            for side, kept in zip(whole, lengths, strict=True)
+        )
+
+        tokens = np.concatenate([side.values for side in whole])
+        coverage = 100 * float(np.mean(tokens != pieces.id_of(pieces.unknown))) if tokens.size else 100.0
+        if coverage < _LOW_COVERAGE:
+            console.warn(f"{dataset.name}: {100 - coverage:.1f}% of its tokens are {pieces.unknown} to this BERT.")
+
+        rows = self.sizes.vocab_size  # all of them trained, so the table has no frozen vectors
+        table = WordTable(np.zeros((rows, 0), np.float32), np.arange(rows, dtype=np.int32))
+        return Encoded(
+            dataset.name,
+            premises,
+            hypotheses,
+            dataset.labels,
+            dataset.label_names,
+            table,
+            coverage,
+            rows,
+            self.sizes,
+            cut,
+        )
+
+    def _limit(self, max_length: int) -> tuple[int, str]:
+        """The most tokens in a pair, and what sets that."""
+        positions = self.sizes.max_position_embeddings
+        name = f"model.max_length={max_length} tokens" if max_length <= positions else f"BERT's {positions} positions"
+        if (limit := min(max_length, positions)) < _SPECIAL_TOKENS + 2:
+            raise UserError(f"{name} cannot hold BERT's {_SPECIAL_TOKENS} special tokens and one of each sentence.")
+        return limit, name
+
+    @functools.cached_property
+    def trained_words(self) -> Sequence[str]:
+        return [self.pieces.tokenizer.id_to_token(row) or f"[row {row}]" for row in range(self.sizes.vocab_size)]
+
+    @property
+    def text_words(self) -> Sequence[str]:
+        return () if self.pretrained else self.trained_words
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.sizes
+
+    @property
+    def has_weights(self) -> bool:
+        return self.pretrained
+
+    def pretrained_weights(self, find_source: FindSource) -> Any:
+        return {"encoder": find_source("Training starts from BERT's pretrained weights").read_weights()}

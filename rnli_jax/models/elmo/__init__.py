@@ -1,0 +1,1 @@
+"""ESIM over ELMo: the module, the language model and its pretrained weights."""

@@ -1,0 +1,42 @@
+"""ESIM over ELMo (Peters et al. 2018): a word's vector is a trained mix of a frozen language model's layers."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from rnli_jax.data.batching import Tokens
+from rnli_jax.models.elmo.layers import read_sentences, zero_state
+from rnli_jax.models.esim import ESIM
+
+
+class ScalarMix(nn.Module):
+    """A scaled, weighted mean over the leading axis. It starts as the plain mean."""
+
+    @nn.compact
+    def __call__(self, layers: Array) -> Array:
+        shares = jax.nn.softmax(self.param("logits", nn.initializers.zeros, (len(layers),)))
+        scale = self.param("scale", nn.initializers.ones, ())
+        return (jnp.expand_dims(scale * shares, range(1, layers.ndim)) * layers).sum(axis=0)
+
+
+class ESIMElmo(ESIM):
+    """Each sentence starts from a zero state.
+
+    AllenNLP starts it from the state that its row of the last batch left, so that a prediction there depends on
+    the pairs that came before.
+    """
+
+    featurizer = "elmo"
+    trains_words = False
+    one_mask_over_time = True
+
+    @nn.nowrap
+    def new_embedding(self) -> nn.Module:
+        return ScalarMix()
+
+    def embed(self, tokens: Tokens) -> Array:
+        stacks, vectors = self.word_table().extras, self.word_vectors(tokens)[tokens.positions.T].astype(self.dtype)
+        start = zero_state(stacks, len(tokens.lengths))
+        layers, _ = read_sentences(self.architecture, stacks, vectors, tokens.lengths, tokens.longest, start)
+        return self.embedding(jax.lax.stop_gradient(layers))

@@ -1,0 +1,1 @@
+"""KIM: the module, and the relations that it reads from WordNet."""

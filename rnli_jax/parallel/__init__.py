@@ -1,0 +1,1 @@
+"""Devices and processes: the mesh, the map over members, memory, and the settings of the process."""

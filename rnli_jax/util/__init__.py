@@ -1,0 +1,1 @@
+"""Errors, console output and wording. Nothing here knows of NLI."""
