@@ -35,6 +35,10 @@ OpenSource = Callable[[str, str], Source]
 class Featurizer(abc.ABC):
     """All that a run knows of words. It turns text into what one kind of model reads, and is stored with the run."""
 
+    # What run.json calls this featurizer.
+    name: ClassVar[str]
+    # The pip extra that it needs, if any.
+    extra: ClassVar[str] = ""
     # The config key that names the source.
     source_key: ClassVar[str] = "data.vectors"
 

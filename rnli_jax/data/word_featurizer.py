@@ -17,6 +17,8 @@ from rnli_jax.storage import Location
 class WordFeaturizer(Featurizer):
     vocabulary: Vocabulary
 
+    name = "words"
+
     @staticmethod
     def open_source(spec: str) -> Source:
         return open_vectors(spec)

@@ -64,6 +64,8 @@ class BertFeaturizer(Featurizer):
     sizes: Architecture
     pretrained: bool
 
+    name = "bert"
+    extra = "bert"
     source_key = "model.pretrained"
 
     @staticmethod

@@ -24,6 +24,8 @@ class ElmoFeaturizer(Featurizer):
     vocabulary: Vocabulary
     _architecture: Architecture
 
+    name = "elmo"
+    extra = "elmo"
     source_key = "model.pretrained"
 
     @staticmethod

@@ -31,6 +31,8 @@ class WordNetFeaturizer(WordFeaturizer):
 
     checksum: str | None = None
 
+    name = "wordnet"
+
     @classmethod
     def build(cls, inputs: Inputs, source: Any) -> Self:
         vocabulary = WordFeaturizer.build(inputs, source).vocabulary
