@@ -13,7 +13,7 @@ from rnli_jax import storage
 from rnli_jax.launch import frozen, slurm_options, slurm_scripts
 from rnli_jax.launch.request import Request
 from rnli_jax.launch.slurm_options import Resources
-from rnli_jax.launch.slurm_scripts import Surroundings, command_line, quote
+from rnli_jax.launch.slurm_scripts import JobEnvironment, command_line, quote
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.storage import absolute_path
 from rnli_jax.util import cli, console
@@ -24,7 +24,7 @@ _AFTER = "--dependency=afterany:"  # and so also after a shard that failed
 
 @dataclasses.dataclass(frozen=True)
 class Submission:
-    """Files to write in `logs`, and the arguments of two calls of sbatch. The report's lack only the array's ID."""
+    """Files to write in `logs`, and sbatch's arguments for the job array and for the report's job that follows it."""
 
     logs: Path
     files: Mapping[Path, str]
@@ -51,11 +51,11 @@ def _as_pattern(folder: Path) -> str:
     return str(folder).replace("%", "%%")
 
 
-def prepare(request: Request, resources: Resources, surroundings: Surroundings) -> Submission:
-    logs, files = Path(surroundings.workdir, "slurm"), {}
+def prepare(request: Request, resources: Resources, environment: JobEnvironment) -> Submission:
+    logs, files = Path(environment.workdir, "slurm"), {}
 
     def add_file(stem: str, suffix: str, text: str) -> str:
-        """Named after its contents, so that a second submission changes nothing under jobs that still wait."""
+        """Names the file by a hash of its text, so that a second submission overwrites no queued job's file."""
         path = logs / f"{stem}-{hashlib.sha256(text.encode()).hexdigest()[:10]}{suffix}"
         files[path] = text
         return str(path)
@@ -66,8 +66,8 @@ def prepare(request: Request, resources: Resources, surroundings: Surroundings) 
     config = add_file(
         "config", ".py", frozen.config_text(request.record.config, request.record.sweep, request.record.pinned)
     )
-    shard = add_file("shard", ".sh", slurm_scripts.shard_script(surroundings, resources, config))
-    report = add_file("report", ".sh", slurm_scripts.report_script(surroundings))
+    shard = add_file("shard", ".sh", slurm_scripts.shard_script(environment, resources, config))
+    report = add_file("report", ".sh", slurm_scripts.report_script(environment))
     name = f"rnli-{request.name}"
     return Submission(
         logs,
@@ -91,7 +91,7 @@ def as_shell(submission: Submission) -> str:
 
 
 def _sbatch(words: Sequence[str]) -> str:
-    """The ID of the new job."""
+    """Runs sbatch, and returns the ID of the new job."""
     try:
         done = subprocess.run(
             ["sbatch", *words], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
@@ -100,11 +100,11 @@ def _sbatch(words: Sequence[str]) -> str:
         raise UserError(
             f"Cannot run sbatch: {error.strerror}. Submit from a cluster's login node, or try --dry-run."
         ) from error
-    complaint = done.stderr.strip()
+    stderr = done.stderr.strip()
     if done.returncode:
-        raise UserError(f"sbatch refused the job, with status {done.returncode}:\n{complaint or done.stdout.strip()}")
-    if complaint:
-        console.note(complaint)
+        raise UserError(f"sbatch refused the job, with status {done.returncode}:\n{stderr or done.stdout.strip()}")
+    if stderr:
+        console.note(stderr)
     if not (ids := re.findall(r"^([0-9]+)(?:;.*)?$", done.stdout, re.MULTILINE)):  # a site may print a banner too
         raise UserError(f"sbatch printed {done.stdout!r} and no job ID. See in squeue whether the job was submitted.")
     return ids[-1]
@@ -137,8 +137,8 @@ def _launch(words: Sequence[str]) -> None:
             f"Slurm writes its logs in --workdir, so it must be a path that the nodes share, not {typed!r}."
         )
     slurm_checks.check(request.record, RunFolder(typed), resources)
-    surroundings = Surroundings(sys.executable, str(Path.cwd()), str(absolute_path(typed)), arguments.setup)
-    submission = prepare(request, resources, surroundings)
+    environment = JobEnvironment(sys.executable, str(Path.cwd()), str(absolute_path(typed)), arguments.setup)
+    submission = prepare(request, resources, environment)
     if arguments.dry_run:
         print(as_shell(submission))
         return

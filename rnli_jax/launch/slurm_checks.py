@@ -1,4 +1,4 @@
-"""Faults that a job would otherwise meet only after its wait in the queue. Nothing here writes or downloads."""
+"""Checks a sweep before it is submitted, so that no job fails after a wait in the queue. Nothing is written."""
 
 import os
 from pathlib import Path

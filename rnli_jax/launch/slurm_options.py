@@ -26,7 +26,7 @@ _RESERVED = {
     "array": "Use --shards and --max-running.",
     "ntasks": "Use --nodes, with --gpus-per-node or --ntasks-per-node.",
 }
-# These say who pays and who is told, and not what the training needs.
+# Accounting and notification options, which the report's job inherits.
 _ALSO_FOR_THE_REPORT = ("qos", "reservation", "clusters", "wckey", "comment", "export", "mail-type", "mail-user")
 
 

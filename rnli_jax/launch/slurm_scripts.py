@@ -101,12 +101,12 @@ def command_line(words: Iterable[str]) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Surroundings:
+class JobEnvironment:
     """Where the jobs run.
 
     Attributes:
-        directory: What relative paths start from.
-        setup: Lines of shell, which are the only values of a user's that are run.
+        directory: The working directory, from which relative paths start.
+        setup: The `--setup` lines. No other value from the user is run as shell code.
     """
 
     python: str
@@ -123,26 +123,26 @@ class Surroundings:
         ]
         return "\n".join([enter, *setup, "set +eu", enter] if setup else [enter])
 
-    def chore(self, verb: str) -> str:
-        return command_line([self.python, "-m", "rnli_jax.launch.chores", verb, self.workdir])
+    def job_command(self, verb: str) -> str:
+        return command_line([self.python, "-m", "rnli_jax.launch.job_commands", verb, self.workdir])
 
 
-def shard_script(surroundings: Surroundings, resources: Resources, config: str) -> str:
+def shard_script(environment: JobEnvironment, resources: Resources, config: str) -> str:
     srun = ["srun", *resources.srun_options(), "--export=ALL", "--kill-on-bad-exit=1"]
-    train = [surroundings.python, "-m", "rnli_jax.main", "train", f"--config={config}"]
-    train += [f"--workdir={surroundings.workdir}", *(["--distributed"] if resources.tasks > 1 else [])]
+    train = [environment.python, "-m", "rnli_jax.main", "train", f"--config={config}"]
+    train += [f"--workdir={environment.workdir}", *(["--distributed"] if resources.tasks > 1 else [])]
     return _SHARD.format(
         # Named, a platform that will not start is an error, and not a silent fall back to the CPU.
         platforms="cuda,cpu" if resources.gpus_per_node else "cpu",
         tasks=resources.tasks,
         stale=_STALE_VARIABLES,
-        preamble=surroundings.preamble(),
+        preamble=environment.preamble(),
         shards=resources.shards,
-        progress=surroundings.chore("progress"),
+        progress=environment.job_command("progress"),
         train=command_line([*srun, *train]),
         patience=resources.warning_seconds - _SECONDS_TO_REQUEUE,
     )
 
 
-def report_script(surroundings: Surroundings) -> str:
-    return _REPORT.format(preamble=surroundings.preamble(), report=surroundings.chore("report"))
+def report_script(environment: JobEnvironment) -> str:
+    return _REPORT.format(preamble=environment.preamble(), report=environment.job_command("report"))

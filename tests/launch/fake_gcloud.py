@@ -101,12 +101,12 @@ class Folder:
     def install_guard(self, home, script):
         """Moves the script's two folders into the worker's home. It watches only when a test lets time pass."""
         lines = script.split("\n")
-        for name, folder in (("folder", "guard"), ("homes", "homes")):
+        for name, folder in (("folder", "watchdog"), ("homes", "homes")):
             (place,) = [place for place, line in enumerate(lines) if line.startswith(f"{name}=")]
             lines[place] = f'{name}="$HOME/{folder}"'
         os.symlink("..", f"{home}/homes/user")
-        os.makedirs(f"{home}/guard")
-        for path in ("startup-script", "guard/guard.sh"):
+        os.makedirs(f"{home}/watchdog")
+        for path in ("startup-script", "watchdog/watchdog.sh"):
             with open(f"{home}/{path}", "w") as stream:
                 stream.write("\n".join(lines))
 

@@ -5,13 +5,14 @@ import json
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
 
 from rnli_jax.config.shards import Shard
-from rnli_jax.launch import chores, slurm, slurm_scripts
+from rnli_jax.launch import job_commands, slurm, slurm_scripts
 from rnli_jax.launch.slurm_options import Resources
-from rnli_jax.launch.slurm_scripts import Surroundings
+from rnli_jax.launch.slurm_scripts import JobEnvironment
 from rnli_jax.runs.folder import RunFolder
 from tests.launch.slurm_stand_ins import StandIns
 
@@ -44,8 +45,8 @@ def _bash(script, stand_ins, **variables):
 def _shard(stand_ins, srun, setup=(), resources=None, **variables):
     stand_ins.define("srun", srun)
     python = stand_ins.define("python", "cat progress 2>/dev/null; true")
-    surroundings = Surroundings(python, str(stand_ins.folder.parent), "/run", setup)
-    return _bash(slurm_scripts.shard_script(surroundings, resources or _resources(), "c.py"), stand_ins, **variables)
+    environment = JobEnvironment(python, str(stand_ins.folder.parent), "/run", setup)
+    return _bash(slurm_scripts.shard_script(environment, resources or _resources(), "c.py"), stand_ins, **variables)
 
 
 @pytest.mark.parametrize(
@@ -146,17 +147,17 @@ def test_any_path_stays_text_in_both_scripts(stand_ins, tmp_path, seed):
     directory, workdir, config = tmp_path / text(), text(), text()
     directory.mkdir()
     python = stand_ins.define("python", folder=directory)
-    surroundings = Surroundings(python, str(directory), workdir, ["true"])
+    environment = JobEnvironment(python, str(directory), workdir, ["true"])
     for script in (
-        slurm_scripts.shard_script(surroundings, _resources(), config),
-        slurm_scripts.report_script(surroundings),
+        slurm_scripts.shard_script(environment, _resources(), config),
+        slurm_scripts.report_script(environment),
     ):
         assert "\r" not in script  # sbatch refuses it
         assert _bash(script, stand_ins).returncode == 0
 
     progress, train, report = stand_ins.records()
-    chore = [str(directory), "python", "-m", "rnli_jax.launch.chores"]
-    assert (progress, report) == ([*chore, "progress", workdir, "1/2"], [*chore, "report", workdir])
+    job_command = [str(directory), "python", "-m", "rnli_jax.launch.job_commands"]
+    assert (progress, report) == ([*job_command, "progress", workdir, "1/2"], [*job_command, "report", workdir])
     command = [python, "-m", "rnli_jax.main", "train", f"--config={config}", f"--workdir={workdir}", "--shard=1/2"]
     assert (train[0], train[-len(command) :]) == (str(directory), command)
     assert not list(tmp_path.rglob("hit"))
@@ -171,13 +172,19 @@ def _add_a_member(workdir):
 def test_progress_is_a_shards_own_steps_and_scores(finished_run, tmp_path):
     _add_a_member(finished_run)
     folder, first = RunFolder(finished_run), Shard(0, 2)
-    assert chores.progress(RunFolder(tmp_path / "new"), first) == []
-    assert chores.progress(folder, Shard(1, 2)) == []
-    assert chores.progress(folder, first) == [(0, 30, True)]
+    assert job_commands.progress(RunFolder(tmp_path / "new"), first) == []
+    assert job_commands.progress(folder, Shard(1, 2)) == []
+    assert job_commands.progress(folder, first) == [(0, 30, True)]
     (finished_run / "blocks/0/results.json").unlink()
-    assert chores.progress(folder, first) == [(0, 30, False)]
+    assert job_commands.progress(folder, first) == [(0, 30, False)]
     (finished_run / "blocks/0/checkpoints/30").rename(finished_run / "blocks/0/checkpoints/30.tmp")
-    assert chores.progress(folder, first) == [(0, 28, False)]
+    assert job_commands.progress(folder, first) == [(0, 28, False)]
+
+
+@pytest.mark.slow
+def test_a_job_queued_by_the_first_release_finds_its_commands(finished_run):
+    command = [sys.executable, "-m", "rnli_jax.launch.chores", "progress", finished_run, "0/1"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[(0, 30, True)]\n"
 
 
 @pytest.mark.slow
@@ -188,7 +195,7 @@ def test_the_report_gathers_what_a_killed_shard_left_and_fails_for_the_rest(fini
         (finished_run / name).unlink()
     if unfinished == "all":
         shutil.rmtree(finished_run / "blocks")
-    assert chores.report(RunFolder(finished_run)) != 0
+    assert job_commands.report(RunFolder(finished_run)) != 0
     assert json.loads((finished_run / "results.json").read_text())["missing"] == missing
     assert f"{len(missing)} of the 2 members have not finished" in capsys.readouterr().err
     assert unfinished == "all" or (finished_run / "report.html").exists()

@@ -13,9 +13,9 @@ from rnli_jax.launch.tpu import calls, machines, workers
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Phase
 from rnli_jax.launch.tpu.main import main
-from rnli_jax.launch.tpu.order import Site
-from rnli_jax.launch.tpu.workers import Job, Worker
-from tests.launch.tpu_support import DELETE, NAMES, SITE, UNTIL_RELEASED, fake_cloud, overridden, run_words  # noqa: F401
+from rnli_jax.launch.tpu.specs import Location
+from rnli_jax.launch.tpu.workers import JobState, WorkerStatus
+from tests.launch.tpu_support import DELETE, LOCATION, NAMES, UNTIL_RELEASED, fake_cloud, overridden, run_words  # noqa: F401
 from tests.support import ROOT
 
 FIRST, SECOND, THIRD = NAMES
@@ -59,7 +59,7 @@ class Terminal(io.StringIO):
     ],
 )
 def test_bad_input_is_refused_before_any_call(cloud, capsys, flag, cause):
-    assert main(overridden([*run_words(), f"--workdir={SITE.workdir}", *SITE.flags, "--yes"], flag)) == 2
+    assert main(overridden([*run_words(), f"--workdir={LOCATION.workdir}", *LOCATION.flags, "--yes"], flag)) == 2
     assert cause in capsys.readouterr().err
     assert not cloud.calls()
 
@@ -78,10 +78,10 @@ def test_a_mistyped_action_and_a_missing_gcloud_are_named(capsys, monkeypatch, t
     assert main(["stats"]) == 2
     assert "Did you mean status" in capsys.readouterr().err
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert main(["status", f"--workdir={SITE.workdir}", *SITE.flags]) == 2
+    assert main(["status", f"--workdir={LOCATION.workdir}", *LOCATION.flags]) == 2
     assert "no gcloud on the PATH" in capsys.readouterr().err
     (tmp_path / "gcloud").touch(0o755)
-    assert main(["status", f"--workdir={SITE.workdir}", *SITE.flags]) == 2
+    assert main(["status", f"--workdir={LOCATION.workdir}", *LOCATION.flags]) == 2
     assert f"Cannot run {tmp_path}/gcloud" in capsys.readouterr().err
 
 
@@ -136,7 +136,7 @@ def test_status_logs_and_delete_see_this_run_and_no_other(cloud):
     assert "There is no TPU" in cloud.launch("status").err
     cloud.run_and_detach("--slices=2", workers=2, starts=4)
     cloud.preempt(SECOND)
-    other = Site("gs://bucket/other/My Run", SITE.zone)
+    other = Location("gs://bucket/other/My Run", LOCATION.zone)
     cloud.add_node(THIRD, {"acceleratorType": "v4-8"})
     cloud.add_node(other.slice_name(0), {"acceleratorType": "v4-8", "labels": {"rnli-run": other.label}})
 
@@ -194,7 +194,7 @@ def test_once_cancelled_no_more_commands_start(cloud):
     gcloud = Gcloud()
     gcloud.cancel()
     with pytest.raises(GcloudError, match="was cancelled"):
-        gcloud(calls.delete(SITE, FIRST, False))
+        gcloud(calls.delete(LOCATION, FIRST, False))
     assert not cloud.calls()
 
 
@@ -213,7 +213,14 @@ def test_an_ended_slice_that_is_being_deleted_is_waited_for_and_not_deleted_agai
 @pytest.mark.slow
 def test_a_signal_during_a_create_says_how_to_delete_and_no_backend_was_started(cloud):
     cloud.spoil("create", how="hang")
-    command = [sys.executable, ROOT / "launch/tpu.py", *run_words(), f"--workdir={SITE.workdir}", *SITE.flags, "--yes"]
+    command = [
+        sys.executable,
+        ROOT / "launch/tpu.py",
+        *run_words(),
+        f"--workdir={LOCATION.workdir}",
+        *LOCATION.flags,
+        "--yes",
+    ]
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "JAX_PLATFORMS": "no_such_backend"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as launcher:
         while launcher.poll() is None and not cloud.calls("create"):
@@ -226,24 +233,26 @@ def test_a_signal_during_a_create_says_how_to_delete_and_no_backend_was_started(
 @pytest.mark.parametrize(
     ("states", "job"),
     [
-        ("idle idle", Job.IDLE),
-        ("idle running", Job.INTERRUPTED),
-        ("lost 1", Job.INTERRUPTED),
-        ("143 134", Job.INTERRUPTED),
-        ("137 running", Job.FAILED),
-        ("0 2", Job.FAILED),
-        ("0 running", Job.RUNNING),
-        ("0 0", Job.FINISHED),
+        ("idle idle", JobState.IDLE),
+        ("idle running", JobState.INTERRUPTED),
+        ("lost 1", JobState.INTERRUPTED),
+        ("143 134", JobState.INTERRUPTED),
+        ("137 running", JobState.FAILED),
+        ("0 2", JobState.FAILED),
+        ("0 running", JobState.RUNNING),
+        ("0 0", JobState.FINISHED),
     ],
 )
 def test_the_job_is_told_from_all_its_workers(states, job):
-    assert workers.job_of([Worker("host", state) for state in states.split()]) is job
+    assert workers.job_state([WorkerStatus("host", state) for state in states.split()]) is job
 
 
 def test_answers_are_found_among_banners_and_repeats_and_the_first_failure_is_the_cause():
-    crew = workers.parse("Welcome\nrnli-worker b running s 0 0 \nrnli-worker a 1 s 10 1 x y\nrnli-worker b 2 s 9 0 \n")
-    assert crew == [Worker("a", "1", "s", 10, True, "x y"), Worker("b", "2", "s", 9)]
-    assert workers.first_to_fail(crew).host == "b"
+    statuses = workers.parse(
+        "Welcome\nrnli-worker b running s 0 0 \nrnli-worker a 1 s 10 1 x y\nrnli-worker b 2 s 9 0 \n"
+    )
+    assert statuses == [WorkerStatus("a", "1", "s", 10, True, "x y"), WorkerStatus("b", "2", "s", 9)]
+    assert workers.first_to_fail(statuses).host == "b"
 
 
 def test_listings_are_read_as_gcloud_reads_them():
@@ -251,7 +260,7 @@ def test_listings_are_read_as_gcloud_reads_them():
     assert machines.from_node(node).workers == 4
     assert machines.from_node({"name": "a/b", "state": "READY"}).phase is Phase.WAITING
     by_hand = {"name": "a/b", "state": {"state": "SUSPENDED", "stateInitiator": "USER"}}
-    assert machines.from_request(by_hand, None).phase is Phase.HALTED
+    assert machines.from_request(by_hand, None).phase is Phase.STOPPED
     active = {"name": "a/b", "state": {"state": "ACTIVE"}}
     phases = [
         machines.from_request(active, machines.from_node(node | {"state": s})).phase for s in ("PREEMPTED", "DELETING")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rnli_jax.launch.tpu import slices, watch
-from tests.launch.tpu_support import NAMES, SITE, UNTIL_RELEASED, fake_cloud  # noqa: F401
+from tests.launch.tpu_support import LOCATION, NAMES, UNTIL_RELEASED, fake_cloud  # noqa: F401
 
 FIRST, SECOND, _ = NAMES
 _SAVES = f"trap 'echo saved; exit 143' TERM; {UNTIL_RELEASED}"
@@ -22,7 +22,7 @@ def _after_the_start(cloud, story, starts=1):
 
 
 def _put(cloud, path, text):
-    cloud.write("objects", cloud.object_name(path), {"url": f"{SITE.workdir}/{path}", "text": text})
+    cloud.write("objects", cloud.object_name(path), {"url": f"{LOCATION.workdir}/{path}", "text": text})
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def _put(cloud, path, text):
     [
         ("", [], 0, "finished, and deleted itself"),
         ("", [2], 1, "1 have no results"),
-        ("exit 3", [], 1, f"status 3, and it deleted itself. Its logs are {SITE.workdir}/tpu/slice-0-"),
+        ("exit 3", [], 1, f"status 3, and it deleted itself. Its logs are {LOCATION.workdir}/tpu/slice-0-"),
     ],
 )
 def test_while_the_laptop_sleeps_a_slice_whose_job_ends_deletes_itself(cloud, program, missing, status, message):
@@ -139,15 +139,15 @@ def test_a_slice_that_could_not_delete_itself_is_given_no_training(cloud):
 
 def _provisioning_for_long(cloud):
     cloud.change_request(FIRST, "PROVISIONING")
-    for _ in range(slices.PATIENCE + 2):
+    for _ in range(slices.MAX_GCLOUD_FAILURES + 2):
         yield
     assert cloud.existing == [FIRST]
     cloud.grant(FIRST)
 
 
 def test_delete_outwaits_a_request_that_is_provisioning_and_takes_the_others_first(cloud, monkeypatch):
-    monkeypatch.setattr(slices, "PATIENCE", 2)
-    monkeypatch.setattr(watch, "PATIENCE", 2)
+    monkeypatch.setattr(slices, "MAX_GCLOUD_FAILURES", 2)
+    monkeypatch.setattr(watch, "MAX_GCLOUD_FAILURES", 2)
     cloud.run_and_detach("--queued", "--slices=2", starts=0)
     cloud.change_request(FIRST, "PROVISIONING")
     done = cloud.launch("delete", "--yes", story=_provisioning_for_long(cloud))
@@ -161,5 +161,5 @@ def test_run_outwaits_it_too(cloud, monkeypatch):
         yield
         yield from _provisioning_for_long(cloud)
 
-    monkeypatch.setattr(slices, "PATIENCE", 2)
+    monkeypatch.setattr(slices, "MAX_GCLOUD_FAILURES", 2)
     assert (cloud.run("--queued", story=story()).status, cloud.existing) == (1, [])

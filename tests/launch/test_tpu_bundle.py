@@ -16,10 +16,10 @@ from rnli_jax.config.presets import as_settings
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.launch.tpu import bundle, calls, packages, preview, workers
 from rnli_jax.launch.tpu.bundle import Bundle
-from rnli_jax.launch.tpu.order import Order, Site
+from rnli_jax.launch.tpu.specs import Location, SliceSpec
 from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
-from tests.launch.tpu_support import NAMES, SITE, fake_cloud  # noqa: F401
+from tests.launch.tpu_support import LOCATION, NAMES, fake_cloud  # noqa: F401
 from tests.support import write_pairs
 
 PAIRS = [("A dog runs.", "It moves.", "entailment"), ("A cat sits.", "It runs.", "contradiction")]
@@ -41,7 +41,7 @@ def record_of(config, overrides=None, sweeps=()):
 def unpacked(record, folder):
     """The record that a worker reads, and the folder that it works in."""
     folder.mkdir()
-    Bundle.of(record, SITE.workdir).write(folder)
+    Bundle.of(record, LOCATION.workdir).write(folder)
     with tarfile.open(folder / workers.ARCHIVE) as archive:
         archive.extractall(folder, filter="data")
     return record_of(folder / "config.py"), folder / "files"
@@ -113,7 +113,7 @@ def test_a_pretrained_folder_is_sent_and_data_in_buckets_is_not(tmp_path, monkey
     [("bag", set()), ("bag,bert", {"tokenizers"}), ("esim_elmo,kim", {"h5py", "wordnet-base"})],
 )
 def test_workers_install_what_the_sweep_needs_at_the_versions_here(models, needs):
-    contents = Bundle.of(record_of("baseline", sweeps=[f"model.name={models}"]), SITE.workdir).contents
+    contents = Bundle.of(record_of("baseline", sweeps=[f"model.name={models}"]), LOCATION.workdir).contents
     installs = (contents["requirements.txt"] + contents["job.sh"]).decode()
     assert {name for name in ("tokenizers", "h5py", "wordnet-base", "torch") if name in installs} == needs
     assert ("\njax[tpu]" in installs, "\ngcsfs" in installs, "rnli-jax" in installs) == (True, True, False)
@@ -129,8 +129,8 @@ def test_wordnet_comes_from_apt_unless_the_user_has_chosen(cloud, tmp_path, monk
     Path("dict/data.noun").touch()
     for choice, files in [("none", []), ("gs://bucket/wordnet", []), ("dict", [Path("dict/data.noun")])]:
         monkeypatch.setenv("RNLI_WORDNET", choice)
-        sent = Bundle.of(record_of("kim"), SITE.workdir)
-        assert list(sent.luggage.files) == files
+        sent = Bundle.of(record_of("kim"), LOCATION.workdir)
+        assert list(sent.staged.files) == files
         assert f" RNLI_WORDNET={choice} ".encode() in sent.contents["job.sh"]
         assert b"apt-get" not in sent.contents["job.sh"]
 
@@ -153,7 +153,7 @@ def test_an_installed_package_sends_itself_and_the_requirements_in_its_metadata(
     )
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.setattr(bundle, "PACKAGE", package)
-    sent = Bundle.of(record_of("method1"), SITE.workdir)
+    sent = Bundle.of(record_of("method1"), LOCATION.workdir)
     assert (
         sent.contents["requirements.txt"] == b"jax<1\nold; python_version < '3.12'\ngcsfs; (sys_platform == 'linux')\n"
     )
@@ -161,7 +161,7 @@ def test_an_installed_package_sends_itself_and_the_requirements_in_its_metadata(
     assert packages.pins(["no-such-package>1"]) == packages.pins([])
 
     (package / "main.py").write_text("two")
-    edited = Bundle.of(record_of("method1"), SITE.workdir)
+    edited = Bundle.of(record_of("method1"), LOCATION.workdir)
     assert sent.contents["code/rnli_jax/main.py"] == b"one"
     assert edited.stamp != sent.stamp
     assert bundle.same_sweep(edited.stamp, sent.stamp)
@@ -176,7 +176,7 @@ def test_a_package_whose_requirements_are_unknown_is_refused(tmp_path, monkeypat
 
 def test_an_unreadable_file_is_named(tmp_path):
     (tmp_path / "vectors.txt").touch()
-    sent = Bundle.of(record_of("method1", {"data.vectors": str(tmp_path / "vectors.txt")}), SITE.workdir)
+    sent = Bundle.of(record_of("method1", {"data.vectors": str(tmp_path / "vectors.txt")}), LOCATION.workdir)
     (tmp_path / "vectors.txt").unlink()
     with pytest.raises(UserError, match=r"Cannot read .*vectors\.txt"):
         sent.write(tmp_path)
@@ -194,26 +194,26 @@ def test_any_text_stays_text_in_the_job_and_in_printed_commands(cloud, tmp_path)
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split("\0")[:-1]
 
     for text in hostile_texts(12):
-        site = Site(f"gs://bucket/{text}", SITE.zone, text)
-        job = bundle.job_script(site.workdir, {"VALUE": text}, wordnet=False)
-        assert words_from(job, "report") == [text, "report", site.workdir]
-        order = Order("v4-8", text, create_flags=(f"--description={text}",))
-        create = calls.create(site, order, site.slice_name(0), "serial", "guard.sh")
+        location = Location(f"gs://bucket/{text}", LOCATION.zone, text)
+        job = bundle.job_script(location.workdir, {"VALUE": text}, wordnet=False)
+        assert words_from(job, "report") == [text, "report", location.workdir]
+        spec = SliceSpec("v4-8", text, create_flags=(f"--description={text}",))
+        create = calls.create(location, spec, location.slice_name(0), "serial", "watchdog.sh")
         echoes = "".join(f"{name}() {{ printf '%s\\0' \"$@\"; }}\n" for name in ("gcloud", "python", "bash"))
-        lines = [preview.line(create), site.command_line("delete"), workers.command("log", text)]
-        delete = ["-m", "rnli_jax.launch.tpu", "delete", f"--workdir={site.workdir}", *site.flags]
+        lines = [preview.line(create), location.command_line("delete"), workers.command("log", text)]
+        delete = ["-m", "rnli_jax.launch.tpu", "delete", f"--workdir={location.workdir}", *location.flags]
         assert words_from(echoes + "\n".join(lines)) == [*create, *delete, workers.SCRIPT, "log", text]
-        assert set(site.name) <= set("abcdefghijklmnopqrstuvwxyz0123456789-")
+        assert set(location.name) <= set("abcdefghijklmnopqrstuvwxyz0123456789-")
     assert not list(tmp_path.rglob("hacked"))
 
 
 def test_hostile_values_reach_the_training_program_unchanged(cloud, tmp_path):
     text = re.sub(r"[\t\n#?*\[\]]", "", "".join(hostile_texts(12)))  # what a bucket's folder may not have
-    site = Site(f"gs://bucket/{text}", SITE.zone)
-    assert cloud.run(f"--config.train.init_from=gs://bucket/{text}", site=site).status == 0
-    home = cloud.last_home(site.slice_name(0))
+    location = Location(f"gs://bucket/{text}", LOCATION.zone)
+    assert cloud.run(f"--config.train.init_from=gs://bucket/{text}", location=location).status == 0
+    home = cloud.last_home(location.slice_name(0))
     _, config, workdir, *_ = (home / "train.words").read_text().split("\0")
-    assert (config.endswith("/rnli/bundle/config.py"), workdir) == (True, f"--workdir={site.workdir}")
-    assert cloud.read("objects", "slice-0-host-0-w-0.log")["url"].startswith(f"{site.workdir}/tpu/")
+    assert (config.endswith("/rnli/bundle/config.py"), workdir) == (True, f"--workdir={location.workdir}")
+    assert cloud.read("objects", "slice-0-host-0-w-0.log")["url"].startswith(f"{location.workdir}/tpu/")
     assert record_of(home / "rnli/bundle/config.py").config["train.init_from"] == f"gs://bucket/{text}"
     assert not list(tmp_path.rglob("hacked"))

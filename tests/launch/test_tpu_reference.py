@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.launch.tpu import calls, machines
-from rnli_jax.launch.tpu.order import Order, Site
+from rnli_jax.launch.tpu.specs import Location, SliceSpec
 from tests.launch import fake_gcloud
 
 TREE = "data/cli/gcloud_completions.py"
@@ -45,13 +45,17 @@ def flags_of(tree, path):
 
 def test_every_command_and_flag_is_in_gcloud(sdk, tree):
     """The fake knows no others, so this covers the workers' own commands too."""
-    site = Site("gs://bucket/run", "us-west4-a", "project")
-    commands = [calls.project(site), calls.region(site), calls.routers(site), calls.policy("project")]
+    location = Location("gs://bucket/run", "us-west4-a", "project")
+    commands = [calls.project(location), calls.region(location), calls.routers(location), calls.policy("project")]
     commands += [calls.components(), calls.read("gs://bucket/a"), ["storage", "cp", "--quiet"]]
     for either in (False, True):
-        order, way = Order("v4-8", "runtime", spot=True, queued=either), dataclasses.replace(site, tunnel=either)
-        commands += [calls.listing(site, either), calls.create(site, order, "name", "serial", "guard.sh")]
-        commands += [calls.delete(site, "name", either), calls.ssh(way, "name", "true"), calls.scp(way, "name", ["a"])]
+        spec, way = SliceSpec("v4-8", "runtime", spot=True, queued=either), dataclasses.replace(location, tunnel=either)
+        commands += [calls.listing(location, either), calls.create(location, spec, "name", "serial", "watchdog.sh")]
+        commands += [
+            calls.delete(location, "name", either),
+            calls.ssh(way, "name", "true"),
+            calls.scp(way, "name", ["a"]),
+        ]
     assert {fake_gcloud.parse(words)[0] for words in commands} == set(fake_gcloud.FLAGS)
 
     for words in commands:

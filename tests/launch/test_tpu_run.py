@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.launch.tpu import gcloud, slices, watch
-from tests.launch.tpu_support import DELETE, NAMES, SITE, UNTIL_RELEASED, fake_cloud  # noqa: F401
+from tests.launch.tpu_support import DELETE, LOCATION, NAMES, UNTIL_RELEASED, fake_cloud  # noqa: F401
 
 FIRST, SECOND, _ = NAMES
 
 
 @pytest.fixture(autouse=True)
 def _little_patience(monkeypatch):
-    monkeypatch.setattr(slices, "PATIENCE", 2)
-    monkeypatch.setattr(watch, "PATIENCE", 2)
+    monkeypatch.setattr(slices, "MAX_GCLOUD_FAILURES", 2)
+    monkeypatch.setattr(watch, "MAX_GCLOUD_FAILURES", 2)
 
 
 def once(action, *arguments, **options):
@@ -36,7 +36,7 @@ def test_one_command_does_what_the_dry_run_says_and_leaves_nothing(cloud):
     assert cloud.starts == [f"host-{i}-w-{worker} --shard={i}/2 2" for i in (0, 1) for worker in (0, 1)]
     home = cloud.last_home(SECOND, 1)
     assert (home / "train.words").read_text().split("\0")[2:-1] == [
-        f"--workdir={SITE.workdir}",
+        f"--workdir={LOCATION.workdir}",
         "--shard=1/2",
         "--distributed",
     ]
@@ -119,7 +119,7 @@ def test_a_failure_shows_the_log_of_the_worker_that_failed_and_is_not_retried(cl
 
 def test_a_kept_slice_whose_install_failed_is_used_again(cloud, tmp_path):
     (cloud.path / "no-index").touch()
-    (tmp_path / "cache/tpu" / SITE.name / "slice-0-host-0-w-0.log").mkdir(parents=True)  # so the log cannot be saved
+    (tmp_path / "cache/tpu" / LOCATION.name / "slice-0-host-0-w-0.log").mkdir(parents=True)  # blocks the log
     failed = cloud.run("--keep")
     assert (failed.status, cloud.existing, cloud.starts) == (1, [FIRST], [])
     assert "no solution found\n--- Cannot write" in failed.err
@@ -233,7 +233,7 @@ def test_what_a_person_does_to_a_slice_is_not_undone(cloud, meddle, message, lef
 
 def test_a_finished_slice_is_deleted_even_if_the_launcher_cannot_write(cloud, tmp_path):
     def story():
-        (notes := tmp_path / "cache/tpu" / SITE.name).rename(tmp_path / "moved")
+        (notes := tmp_path / "cache/tpu" / LOCATION.name).rename(tmp_path / "moved")
         notes.touch()
         yield from ()
 

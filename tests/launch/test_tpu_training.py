@@ -15,7 +15,7 @@ import pytest
 import rnli_jax
 from rnli_jax.launch.tpu import bundle
 from tests.fake_gcs import RefusalError, fake_gcs
-from tests.launch.tpu_support import NAMES, SITE, fake_cloud  # noqa: F401
+from tests.launch.tpu_support import LOCATION, NAMES, fake_cloud  # noqa: F401
 from tests.support import BAG, ROOT, assert_trees_close, member_weights, metrics, tiny_config, tiny_flags
 
 CHANGES = {**BAG, "mesh.grid": 0, "mesh.data": 0, "train.checkpoint_steps": 0}
@@ -77,7 +77,7 @@ def test_a_sweep_over_two_slices_survives_a_preemption_and_matches_a_local_run(c
         finally:
             preempted.set()
     pod = tmp_path / "pod"
-    for name, content in environment.store.files(SITE.workdir.removeprefix("gs://bucket/")).items():
+    for name, content in environment.store.files(LOCATION.workdir.removeprefix("gs://bucket/")).items():
         (pod / name).parent.mkdir(parents=True, exist_ok=True)
         (pod / name).write_bytes(content)
     assert (done.status, cloud.existing, len(cloud.calls("create"))) == (0, [], 3), done.err

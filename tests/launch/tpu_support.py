@@ -12,15 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from rnli_jax.launch.tpu import bundle, guard, watch
+from rnli_jax.launch.tpu import bundle, watch, watchdog
 from rnli_jax.launch.tpu.gcloud import Gcloud
 from rnli_jax.launch.tpu.main import main
-from rnli_jax.launch.tpu.order import Site
+from rnli_jax.launch.tpu.specs import Location
 from tests.launch import fake_gcloud
 
-SITE = Site("gs://bucket/My Run", "us-west4-a")
-NAMES = [SITE.slice_name(number) for number in range(3)]
-DELETE = SITE.command_line("delete")
+LOCATION = Location("gs://bucket/My Run", "us-west4-a")
+NAMES = [LOCATION.slice_name(number) for number in range(3)]
+DELETE = LOCATION.command_line("delete")
 
 _RECORD = 'echo "${0##*/} $*" >>~/installed\n'
 _STAND_INS = {
@@ -32,7 +32,7 @@ _STAND_INS = {
     "sleep": "",
     "systemd-run": 'while [[ $1 == --* ]]; do shift; done; exec "$@"',
 }
-# The guard's clock, which moves only when it sleeps. It stops with the machine, or when the test has seen enough.
+# The watchdog's clock, which moves only when it sleeps. It stops with the machine, or when the test has seen enough.
 _CLOCK = """\
 date() { echo "$NOW"; }
 sleep() {
@@ -102,7 +102,7 @@ class Cloud(fake_gcloud.Folder):
     def stored(self, name):
         """The text of an object that a worker left."""
         found = self.read("objects", name)
-        assert found["url"] == f"{SITE.workdir}/tpu/{name}"
+        assert found["url"] == f"{LOCATION.workdir}/tpu/{name}"
         return found["text"]
 
     def set_program(self, text, preamble=_PROGRAM):
@@ -161,7 +161,7 @@ class Cloud(fake_gcloud.Folder):
     def started(self, count):
         return self.until(lambda: len(self.starts) >= count)
 
-    def launch(self, *words, story=(), site=SITE):
+    def launch(self, *words, story=(), location=LOCATION):
         """Runs the launcher. Each time it would sleep, `story` runs to its next `yield`. The story must end."""
         assert shutil.which("gcloud") == str(self.path / "bin/gcloud")
         story, deadline = iter(story), time.monotonic() + self.patience_seconds
@@ -185,7 +185,7 @@ class Cloud(fake_gcloud.Folder):
                 script = {"code/rnli_jax/launch/tpu/worker.sh": (bundle.PACKAGE / "launch/tpu/worker.sh").read_bytes()}
                 patch.setattr(bundle, "_code", lambda: script)
             patch.setattr(watch, "time", types.SimpleNamespace(sleep=between_looks))
-            status = main([*words, f"--workdir={site.workdir}", *site.flags])
+            status = main([*words, f"--workdir={location.workdir}", *location.flags])
         out, err = self._capsys.readouterr()
         assert next(story, "ended") == "ended", err
         return types.SimpleNamespace(status=status, out=out, err=err)
@@ -220,7 +220,7 @@ def fake_cloud(tmp_path, monkeypatch, capsys):
     cloud = Cloud(tmp_path / "cloud", capsys)
     monkeypatch.setenv("PATH", f"{cloud.path / 'bin'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("FAKE_CLOUD", cloud.root)
-    monkeypatch.setattr(guard, "FOLDER", "../guard")  # from a job's own folder
+    monkeypatch.setattr(watchdog, "FOLDER", "../watchdog")  # from a job's own folder
     monkeypatch.setenv("RNLI_CACHE_DIR", str(tmp_path / "cache"))
     for name in ("RNLI_WORDNET", "TFDS_DATA_DIR"):
         monkeypatch.delenv(name, raising=False)

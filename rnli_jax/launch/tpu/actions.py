@@ -18,10 +18,10 @@ from rnli_jax.launch.request import Request
 from rnli_jax.launch.tpu import calls, machines, preview, project, watch, workers
 from rnli_jax.launch.tpu.bundle import Bundle, same_sweep
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
-from rnli_jax.launch.tpu.guard import Guard
-from rnli_jax.launch.tpu.machines import Machine, Phase
-from rnli_jax.launch.tpu.order import SHAPE_LABEL, Order, Site
+from rnli_jax.launch.tpu.machines import Phase, TpuMachine
 from rnli_jax.launch.tpu.slices import OTHER_SWEEP, Launch
+from rnli_jax.launch.tpu.specs import SHAPE_LABEL, Location, SliceSpec
+from rnli_jax.launch.tpu.watchdog import Watchdog
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -37,173 +37,190 @@ def _confirm(question: str, yes: bool) -> None:
         raise UserError("The answer was not yes, so nothing was changed.")
 
 
-def _leave_on_signal(number: int, frame: FrameType | None) -> None:
+def _exit_on_signal(number: int, frame: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
-def _remind(site: Site) -> None:
+def _warn_of_cost(location: Location) -> None:
     console.warn(
         "TPUs of this run may still exist. They cost money until they delete themselves. To delete them now:\n"
-        f"    {site.command_line('delete')}"
+        f"    {location.command_line('delete')}"
     )
 
 
 @contextlib.contextmanager
-def _reminding(site: Site, needed: bool = True) -> Iterator[None]:
-    """However the launcher ends early, it says how to stop paying."""
+def _cost_warning_on_error(location: Location, needed: bool = True) -> Iterator[None]:
+    """If the block ends early, by an error or a signal, prints the command that deletes the TPUs."""
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.SIG_DFL:  # under nohup, SIGHUP must stay ignored
-                stack.callback(signal.signal, number, signal.signal(number, _leave_on_signal))
+                stack.callback(signal.signal, number, signal.signal(number, _exit_on_signal))
         try:
             yield
         except BaseException:
             if needed:
-                _remind(site)
+                _warn_of_cost(location)
             raise
 
 
 @contextlib.contextmanager
-def _sole_watcher(site: Site) -> Iterator[Path]:
-    """Gives the folder for this run's notes. A second watcher would take the first one's deletions for a stranger's."""
-    notes = cache_dir() / "tpu" / site.name
-    with storage.reporting_write_faults(notes):
-        notes.mkdir(parents=True, exist_ok=True)
+def _watcher_lock(location: Location) -> Iterator[Path]:
+    """Locks and yields this run's local state folder. A second launcher would misread the first one's deletions."""
+    state_dir = cache_dir() / "tpu" / location.name
+    with storage.reporting_write_faults(state_dir):
+        state_dir.mkdir(parents=True, exist_ok=True)
         try:
-            held = filelock.FileLock(notes / "lock").acquire(blocking=False)
+            held = filelock.FileLock(state_dir / "lock").acquire(blocking=False)
         except filelock.Timeout:
-            raise UserError(f"Another launcher on this machine is already watching {site.workdir}.") from None
+            raise UserError(f"Another launcher on this machine is already watching {location.workdir}.") from None
     with held:
-        yield notes
+        yield state_dir
 
 
-def _check_existing(site: Site, order: Order, found: Mapping[str, Machine]) -> None:
-    for name in map(site.slice_name, range(order.slices)):
-        if name in found and not found[name].belongs_to(site):
+def _check_existing(location: Location, spec: SliceSpec, found: Mapping[str, TpuMachine]) -> None:
+    for name in map(location.slice_name, range(spec.slices)):
+        if name in found and not found[name].belongs_to(location):
             raise UserError(f"{name} exists, but this launcher did not make it. Choose another --workdir.")
-    for machine in machines.own(site, found):
-        if (shape := machine.labels.get(SHAPE_LABEL)) != order.shape:
-            raise UserError(
-                f"This run has machines as {shape}, not {order.shape}. Ask for those, or delete them first."
-            )
+    for machine in machines.of_run(location, found):
+        if (shape := machine.labels.get(SHAPE_LABEL)) != spec.shape:
+            raise UserError(f"This run has machines as {shape}, not {spec.shape}. Ask for those, or delete them first.")
 
 
-def _check_same_sweep(gcloud: Gcloud, site: Site, existing: Sequence[Machine], stamp: str) -> None:
-    """Before any missing slice is made for the wrong sweep. One that is out of reach now is checked when it answers."""
+def _check_same_sweep(gcloud: Gcloud, location: Location, existing: Sequence[TpuMachine], stamp: str) -> None:
+    """Refuses to add slices to a run that is training another sweep. Unreachable slices are checked later."""
     for machine in existing:
         with contextlib.suppress(GcloudError):
-            crew = workers.ask(gcloud, site, machine) if machine.phase is Phase.READY else []
-            if any(worker.state == "running" and not same_sweep(worker.stamp, stamp) for worker in crew):
+            statuses = workers.query(gcloud, location, machine) if machine.phase is Phase.READY else []
+            if any(worker.state == "running" and not same_sweep(worker.stamp, stamp) for worker in statuses):
                 raise UserError(f"{machine.name} {OTHER_SWEEP}")
 
 
-def _question(order: Order, arguments: argparse.Namespace) -> str:
-    hours = f"{order.max_hours:g} hours"
+def _question(spec: SliceSpec, arguments: argparse.Namespace) -> str:
+    hours = f"{spec.max_hours:g} hours"
     ending = f"keep each for {hours}" if arguments.keep else f"delete each when its job ends, or after {hours}"
     return (
-        f"Pay for {counted(order.slices, 'spot ' * order.spot + order.accelerator + ' slice')} in {arguments.zone}, "
+        f"Pay for {counted(spec.slices, 'spot ' * spec.spot + spec.accelerator + ' slice')} in {arguments.zone}, "
         f"replace each up to {arguments.retries} times if it is preempted, and {ending}?"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    site, order = Site.checked(arguments), Order.checked(arguments)
-    site = dataclasses.replace(site, tunnel=order.internal)
+    location, spec = Location.checked(arguments), SliceSpec.checked(arguments)
+    location = dataclasses.replace(location, tunnel=spec.internal)
     if arguments.retries < 0:
         raise UserError(f"--retries must be at least 0, not {arguments.retries}.")
-    request = Request.checked(arguments, order.slices)
-    bundle = Bundle.of(request.record, site.workdir)
-    console.note(f"{request.name} has {counted(len(request.record.members), 'member')}, to train in {site.workdir}")
+    request = Request.checked(arguments, spec.slices)
+    bundle = Bundle.of(request.record, location.workdir)
+    console.note(f"{request.name} has {counted(len(request.record.members), 'member')}, to train in {location.workdir}")
     for note in preview.data_notes(bundle):
         console.note(note)
     if arguments.dry_run:
-        print(*preview.run_lines(site, order, bundle, arguments.keep), sep="\n")
+        print(*preview.run_lines(location, spec, bundle, arguments.keep), sep="\n")
         return 0
 
     gcloud = Gcloud()
-    with _sole_watcher(site) as notes, tempfile.TemporaryDirectory() as uploads:
-        found = machines.survey(gcloud, site)
-        existing = machines.own(site, found)
-        with _reminding(site, needed=bool(existing)):
-            _check_existing(site, order, found)
-            _check_same_sweep(gcloud, site, existing, bundle.stamp)
-            guard = Guard(site, order, project.check(gcloud, site, order), bundle.size)
-            at_once = project.slices_at_once(gcloud, site, order, existing, arguments.keep)
+    with _watcher_lock(location) as state_dir, tempfile.TemporaryDirectory() as uploads:
+        found = machines.list_all(gcloud, location)
+        existing = machines.of_run(location, found)
+        with _cost_warning_on_error(location, needed=bool(existing)):
+            _check_existing(location, spec, found)
+            _check_same_sweep(gcloud, location, existing, bundle.stamp)
+            watchdog = Watchdog(location, spec, project.check(gcloud, location, spec), bundle.size)
+            max_parallel = project.max_parallel_slices(gcloud, location, spec, existing, arguments.keep)
             if existing:
                 console.note(f"Attaching to {', '.join(each.name for each in existing)}, whose deadlines do not change")
-            _confirm(_question(order, arguments), arguments.yes)
+            _confirm(_question(spec, arguments), arguments.yes)
             bundle.write(Path(uploads))
         launch = Launch(
-            gcloud, site, order, bundle.stamp, Path(uploads), notes, arguments.retries, arguments.keep, guard, at_once
+            gcloud,
+            location,
+            spec,
+            bundle.stamp,
+            Path(uploads),
+            state_dir,
+            arguments.retries,
+            arguments.keep,
+            watchdog,
+            max_parallel,
         )
         console.note(
             "If this launcher stops, slices go on training and then delete themselves, but no new ones are made. "
             "The same command attaches again."
         )
-        with _reminding(site):
+        with _cost_warning_on_error(location):
             succeeded = watch.watch(launch, watch.finished_before(launch, existing))
-            left = machines.own(site, machines.survey(gcloud, site, order.queued))
+            left = machines.of_run(location, machines.list_all(gcloud, location, spec.queued))
     if succeeded:
-        console.note(f"The run is in {site.workdir}, with a page of its results in report.html")
+        console.note(f"The run is in {location.workdir}, with a page of its results in report.html")
     else:
-        console.note(f"The run is not complete. The same command resumes it from what is saved in {site.workdir}")
+        console.note(f"The run is not complete. The same command resumes it from what is saved in {location.workdir}")
     if left:
-        _remind(site)
+        _warn_of_cost(location)
     else:
         console.note("No TPU of this run is left.")
     return 0 if succeeded and (arguments.keep or not left) else 1
 
 
-def _find(site: Site) -> tuple[Gcloud, list[Machine]]:
+def _find(location: Location) -> tuple[Gcloud, list[TpuMachine]]:
     gcloud = Gcloud()
-    if not (found := machines.own(site, machines.survey(gcloud, site))):
-        console.note(f"There is no TPU for {site.workdir} in {site.zone}. Past jobs leave their logs in {site.logs}")
+    if not (found := machines.of_run(location, machines.list_all(gcloud, location))):
+        console.note(
+            f"There is no TPU for {location.workdir} in {location.zone}. Past jobs leave their logs in {location.logs}"
+        )
     return gcloud, found
 
 
-def _print_dry_run(site: Site, *for_each: list[str]) -> int:
-    print(*preview.listings(site), "# For each NAME that has this run's label:", *map(preview.line, for_each), sep="\n")
+def _print_dry_run(location: Location, *for_each: list[str]) -> int:
+    print(
+        *preview.listings(location),
+        "# For each NAME that has this run's label:",
+        *map(preview.line, for_each),
+        sep="\n",
+    )
     return 0
 
 
-def _job_text(gcloud: Gcloud, site: Site, machine: Machine) -> str:
-    crew = workers.ask(gcloud, site, machine)
-    telling = workers.first_to_fail(crew) or workers.leader(crew)
-    return f"{workers.job_of(crew).value} on {counted(machine.workers, 'worker')}  {telling.last_line}".rstrip()
+def _job_text(gcloud: Gcloud, location: Location, machine: TpuMachine) -> str:
+    statuses = workers.query(gcloud, location, machine)
+    relevant = workers.first_to_fail(statuses) or workers.leader(statuses)
+    return f"{workers.job_state(statuses).value} on {counted(machine.workers, 'worker')}  {relevant.last_line}".rstrip()
 
 
 def status(arguments: argparse.Namespace) -> int:
-    site = Site.checked(arguments)
+    location = Location.checked(arguments)
     if arguments.dry_run:
-        return _print_dry_run(site, calls.ssh(site, "NAME", workers.STATUS))
-    gcloud, found = _find(site)
+        return _print_dry_run(location, calls.ssh(location, "NAME", workers.STATUS))
+    gcloud, found = _find(location)
     faults = 0
     for machine in found:
         try:
-            job = _job_text(gcloud, site, machine) if machine.phase is Phase.READY else ""
+            job = _job_text(gcloud, location, machine) if machine.phase is Phase.READY else ""
         except GcloudError as error:
             console.warn(f"{machine.name}: {error}")
-            job, faults = "out of reach", faults + 1
+            job, faults = "unreachable", faults + 1
         print(f"{machine.name}  {machine.state}  {job}".rstrip())
     if found:
-        console.note(f"To stop paying: {site.command_line('delete')}")
+        console.note(f"To stop paying: {location.command_line('delete')}")
     return 1 if faults else 0
 
 
 def logs(arguments: argparse.Namespace) -> int:
-    site = Site.checked(arguments)
+    location = Location.checked(arguments)
     if arguments.dry_run:
         return _print_dry_run(
-            site, *(calls.ssh(site, "NAME", each) for each in (workers.STATUS, workers.if_started("log", "HOST")))
+            location,
+            *(calls.ssh(location, "NAME", each) for each in (workers.STATUS, workers.if_started("log", "HOST"))),
         )
-    gcloud, found = _find(site)
+    gcloud, found = _find(location)
     faults = 0
     for machine in found:
         if machine.phase is not Phase.READY:
             console.note(f"{machine.name} is {machine.state}, so it has no log to read.")
             continue
         try:
-            for worker, log in workers.read_logs(gcloud, site, machine, workers.ask(gcloud, site, machine)).items():
+            for worker, log in workers.read_logs(
+                gcloud, location, machine, workers.query(gcloud, location, machine)
+            ).items():
                 print(f"==> {machine.name}, {worker.host} <==\n{log.rstrip()}")
         except GcloudError as error:
             console.warn(f"{machine.name}: {error}")
@@ -212,13 +229,13 @@ def logs(arguments: argparse.Namespace) -> int:
 
 
 def delete(arguments: argparse.Namespace) -> int:
-    site = Site.checked(arguments)
+    location = Location.checked(arguments)
     if arguments.dry_run:
-        return _print_dry_run(site, *(calls.delete(site, "NAME", queued) for queued in (False, True)))
-    gcloud, found = _find(site)
-    with _reminding(site, needed=bool(found)):
+        return _print_dry_run(location, *(calls.delete(location, "NAME", queued) for queued in (False, True)))
+    gcloud, found = _find(location)
+    with _cost_warning_on_error(location, needed=bool(found)):
         if found:
             _confirm(f"Delete {', '.join(machine.name for machine in found)}, and end any job there?", arguments.yes)
-        if faults := watch.delete(gcloud, site, found):
+        if faults := watch.delete(gcloud, location, found):
             raise UserError("\n".join(faults))
     return 0

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from rnli_jax import storage
 from rnli_jax.launch import frozen
-from rnli_jax.launch.tpu import guard, packages, workers
-from rnli_jax.launch.tpu.luggage import Luggage
-from rnli_jax.launch.tpu.order import digest
+from rnli_jax.launch.tpu import packages, watchdog, workers
+from rnli_jax.launch.tpu.specs import digest
+from rnli_jax.launch.tpu.staging import StagedFiles
 from rnli_jax.models.featurizers import featurizer_name
 from rnli_jax.models.kim import wordnet_search
 from rnli_jax.runs.record import Record
@@ -25,17 +25,17 @@ PACKAGE = Path(__file__).parents[2]
 # The images' Python is too old, so uv fetches one. The join waits long, as some workers install slower than others.
 _JOB = """\
 set -euo pipefail
-bundle=~/rnli/bundle uv=~/rnli/tools/bin/uv venv=~/rnli/venv guard={guard}/guard.sh
+bundle=~/rnli/bundle uv=~/rnli/tools/bin/uv venv=~/rnli/venv watchdog={watchdog}/watchdog.sh
 retry() {{ "$@" || {{ sleep 20; "$@"; }} || {{ sleep 60; "$@"; }}; }}
 module() {{
   cd "$bundle/files"
   exec env PYTHONPATH="$bundle/code" PYTHONUNBUFFERED=1 {environment}"$venv/bin/python" -P -m "$@"
 }}
-report() {{ module rnli_jax.launch.chores report {workdir}; }}
-save() {{ bash "$guard" save; }}
+report() {{ module rnli_jax.launch.job_commands report {workdir}; }}
+save() {{ bash "$watchdog" save; }}
 train() {{
-  retry test -e "$guard" || {{ echo "error: the startup script that deletes this slice has not run."; exit 1; }}
-  bash "$guard" check
+  retry test -e "$watchdog" || {{ echo "error: the startup script that deletes this slice has not run."; exit 1; }}
+  bash "$watchdog" check
   echo "installing, at $(date -u)"
   [[ -x $uv ]] || retry python3 -m pip install --quiet --target ~/rnli/tools 'uv<1'
   rm -rf "$venv"
@@ -57,7 +57,7 @@ def job_script(workdir: str, environment: Mapping[str, str], wordnet: bool) -> s
     """Takes `train SHARD WORKERS`, `save` or `report`."""
     return _JOB.format(
         workdir=shlex.quote(workdir),
-        guard=shlex.quote(guard.FOLDER),
+        watchdog=shlex.quote(watchdog.FOLDER),
         environment="".join(f"{shlex.quote(f'{name}={value}')} " for name, value in environment.items()),
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         system=_WORDNET if wordnet else "",
@@ -76,47 +76,47 @@ def _code() -> dict[str, bytes]:
 
 @dataclasses.dataclass(frozen=True)
 class Bundle:
-    """`contents` are read once, so that edits made during a run reach no slice of it."""
+    """The files to upload. `contents` are read once, so that later edits do not affect a run."""
 
     contents: Mapping[str, bytes]
-    luggage: Luggage
+    staged: StagedFiles
 
     @classmethod
     def of(cls, record: Record, workdir: str) -> "Bundle":
-        luggage = Luggage()
+        staged = StagedFiles()
         settings, sweep = dict(record.config), [dict(overrides) for overrides in record.sweep]
         for member, overrides in zip(record.members, sweep, strict=True):
-            for key, value in luggage.pack(member).items():
+            for key, value in staged.add_member(member).items():
                 (overrides if key in overrides else settings)[key] = value
 
         featurizers = set(map(featurizer_name, record.members))
         if "wordnet" in featurizers and (named := os.environ.get(wordnet_search.VARIABLE)):
-            there = named if wordnet_search.is_declined() else luggage.take(named, wordnet_search.VARIABLE)
-            luggage.environment[wordnet_search.VARIABLE] = there
-        from_apt = "wordnet" in featurizers and wordnet_search.VARIABLE not in luggage.environment
+            remote = named if wordnet_search.is_declined() else staged.add_path(named, wordnet_search.VARIABLE)
+            staged.environment[wordnet_search.VARIABLE] = remote
+        from_apt = "wordnet" in featurizers and wordnet_search.VARIABLE not in staged.environment
 
         version, groups = packages.declared(PACKAGE)
         required = packages.requirements(groups, ["tpu", *sorted(featurizers & {"bert", "elmo"})])
         texts = {
-            "job.sh": job_script(workdir, luggage.environment, from_apt),
+            "job.sh": job_script(workdir, staged.environment, from_apt),
             "config.py": frozen.config_text(settings, sweep, record.pinned),
             "requirements.txt": "".join(f"{line}\n" for line in required),
             "pins.txt": "".join(f"{line}\n" for line in packages.pins(required)),
             # So that run.json has the project's version.
             f"code/rnli_jax-{version}.dist-info/METADATA": f"Name: {packages.PROJECT}\nVersion: {version}\n",
         }
-        return cls({name: os.fsencode(text) for name, text in texts.items()} | _code(), luggage)
+        return cls({name: os.fsencode(text) for name, text in texts.items()} | _code(), staged)
 
     @property
     def stamp(self) -> str:
-        """`SWEEP.CODE`: a digest of what is trained, and one of all that trains it."""
+        """`SWEEP.CODE`: a hash of the config file, and a hash of the whole bundle."""
         whole = hashlib.sha256(repr(sorted(self.contents.items())).encode()).hexdigest()[:12]
         return f"{digest(self.contents['config.py'].decode())}.{whole}"
 
     @property
     def size(self) -> int:
         """In bytes, before it is compressed."""
-        return sum(map(len, self.contents.values())) + sum(each.stat().st_size for each in self.luggage.files.values())
+        return sum(map(len, self.contents.values())) + sum(each.stat().st_size for each in self.staged.files.values())
 
     def write(self, folder: Path) -> None:
         """Writes the two files to upload."""
@@ -127,7 +127,7 @@ class Bundle:
                     entry = tarfile.TarInfo(name)
                     entry.size = len(content)
                     archive.addfile(entry, io.BytesIO(content))
-                for place, source in self.luggage.files.items():
+                for place, source in self.staged.files.items():
                     try:
                         archive.add(source, f"files/{place.as_posix()}")
                     except (PermissionError, FileNotFoundError) as error:

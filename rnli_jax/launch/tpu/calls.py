@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rnli_jax.launch.tpu.order import FROM_FILE, RUN_LABEL, SERIAL_LABEL, SHAPE_LABEL, Order, Site
+from rnli_jax.launch.tpu.specs import FROM_FILE, RUN_LABEL, SERIAL_LABEL, SHAPE_LABEL, Location, SliceSpec
 
 # gcloud would take the local user's name, and so find another home folder, with no job, from another computer.
 _USER = "rnli"
@@ -11,61 +11,63 @@ _SSH_FLAGS = ("--ssh-flag=-oConnectTimeout=20", "--ssh-flag=-oServerAliveInterva
 _AS_JSON = ("--format=json", "--quiet")
 
 
-def _call(site: Site, verb: str, *words: str, queued: bool = False) -> list[str]:
-    return ["compute", "tpus", "queued-resources" if queued else "tpu-vm", verb, *words, *site.flags, "--quiet"]
+def _call(location: Location, verb: str, *words: str, queued: bool = False) -> list[str]:
+    return ["compute", "tpus", "queued-resources" if queued else "tpu-vm", verb, *words, *location.flags, "--quiet"]
 
 
-def listing(site: Site, queued: bool) -> list[str]:
-    return _call(site, "list", "--format=json", queued=queued)
+def listing(location: Location, queued: bool) -> list[str]:
+    return _call(location, "list", "--format=json", queued=queued)
 
 
-def create(site: Site, order: Order, name: str, serial: str, startup_script: str) -> list[str]:
+def create(location: Location, spec: SliceSpec, name: str, serial: str, startup_script: str) -> list[str]:
     """One request for each slice. Those of one `--node-count` request would join into a single JAX job."""
-    image = (
-        [f"--node-id={name}", f"--runtime-version={order.runtime}"] if order.queued else [f"--version={order.runtime}"]
-    )
-    files = filter(None, [order.create_flag(FROM_FILE), f"startup-script={startup_script}"])
+    image = [f"--node-id={name}", f"--runtime-version={spec.runtime}"] if spec.queued else [f"--version={spec.runtime}"]
+    files = filter(None, [spec.create_flag(FROM_FILE), f"startup-script={startup_script}"])
     return _call(
-        site,
+        location,
         "create",
         name,
-        f"--accelerator-type={order.accelerator}",
+        f"--accelerator-type={spec.accelerator}",
         *image,
-        f"--labels={RUN_LABEL}={site.label},{SHAPE_LABEL}={order.shape},{SERIAL_LABEL}={serial}",
+        f"--labels={RUN_LABEL}={location.label},{SHAPE_LABEL}={spec.shape},{SERIAL_LABEL}={serial}",
         f"{FROM_FILE}={','.join(files)}",
-        *["--spot"] * order.spot,
-        *(flag for flag in order.create_flags if flag.partition("=")[0] != FROM_FILE),
-        queued=order.queued,
+        *["--spot"] * spec.spot,
+        *(flag for flag in spec.create_flags if flag.partition("=")[0] != FROM_FILE),
+        queued=spec.queued,
     )
 
 
-def delete(site: Site, name: str, queued: bool) -> list[str]:
+def delete(location: Location, name: str, queued: bool) -> list[str]:
     """`--force` deletes a request's machine with it."""
-    return _call(site, "delete", name, *["--force"] * queued, queued=queued)
+    return _call(location, "delete", name, *["--force"] * queued, queued=queued)
 
 
-def _to_workers(site: Site, verb: str, *words: str) -> list[str]:
-    return ["alpha", *_call(site, verb, *words, "--tunnel-through-iap")] if site.tunnel else _call(site, verb, *words)
+def _to_workers(location: Location, verb: str, *words: str) -> list[str]:
+    return (
+        ["alpha", *_call(location, verb, *words, "--tunnel-through-iap")]
+        if location.tunnel
+        else _call(location, verb, *words)
+    )
 
 
-def ssh(site: Site, name: str, command: str, worker: int | str = "all") -> list[str]:
-    return _to_workers(site, "ssh", f"{_USER}@{name}", f"--worker={worker}", f"--command={command}", *_SSH_FLAGS)
+def ssh(location: Location, name: str, command: str, worker: int | str = "all") -> list[str]:
+    return _to_workers(location, "ssh", f"{_USER}@{name}", f"--worker={worker}", f"--command={command}", *_SSH_FLAGS)
 
 
-def scp(site: Site, name: str, files: Sequence[str], worker: int | str = "all") -> list[str]:
-    return _to_workers(site, "scp", *files, f"{_USER}@{name}:", f"--worker={worker}")
+def scp(location: Location, name: str, files: Sequence[str], worker: int | str = "all") -> list[str]:
+    return _to_workers(location, "scp", *files, f"{_USER}@{name}:", f"--worker={worker}")
 
 
-def project(site: Site) -> list[str]:
-    return ["compute", "project-info", "describe", *site.project_flags, *_AS_JSON]
+def project(location: Location) -> list[str]:
+    return ["compute", "project-info", "describe", *location.project_flags, *_AS_JSON]
 
 
-def region(site: Site) -> list[str]:
-    return ["compute", "regions", "describe", site.region, *site.project_flags, *_AS_JSON]
+def region(location: Location) -> list[str]:
+    return ["compute", "regions", "describe", location.region, *location.project_flags, *_AS_JSON]
 
 
-def routers(site: Site) -> list[str]:
-    return ["compute", "routers", "list", f"--regions={site.region}", *site.project_flags, *_AS_JSON]
+def routers(location: Location) -> list[str]:
+    return ["compute", "routers", "list", f"--regions={location.region}", *location.project_flags, *_AS_JSON]
 
 
 def policy(project: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the cloud says of a zone's TPU VMs and queued resources."""
+"""Lists a zone's TPU VMs and queued resources, and classifies their states."""
 
 import dataclasses
 import enum
@@ -8,16 +8,16 @@ from typing import Any
 
 from rnli_jax.launch.tpu import calls
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
-from rnli_jax.launch.tpu.order import INTERNAL, RUN_LABEL, SHAPE_LABEL, Site
+from rnli_jax.launch.tpu.specs import INTERNAL, RUN_LABEL, SHAPE_LABEL, Location
 
 
 class Phase(enum.Enum):
     WAITING = enum.auto()
     READY = enum.auto()
-    LOST = enum.auto()  # the cloud took it, and it can only be replaced
+    LOST = enum.auto()  # preempted or terminated, so it must be replaced
     REFUSED = enum.auto()  # a request that will not be met
-    HALTED = enum.auto()  # a person stopped it
-    LEAVING = enum.auto()
+    STOPPED = enum.auto()  # a person stopped it
+    DELETING = enum.auto()
 
 
 # Any other state is one to wait out.
@@ -27,16 +27,16 @@ NODE_PHASES = {
     "TERMINATED": Phase.LOST,
     "HIDDEN": Phase.LOST,
     "UNKNOWN": Phase.LOST,
-    "STOPPED": Phase.HALTED,
-    "DELETING": Phase.LEAVING,
+    "STOPPED": Phase.STOPPED,
+    "DELETING": Phase.DELETING,
 }
-REQUEST_PHASES = {"SUSPENDED": Phase.LOST, "FAILED": Phase.REFUSED, "DELETING": Phase.LEAVING}
+REQUEST_PHASES = {"SUSPENDED": Phase.LOST, "FAILED": Phase.REFUSED, "DELETING": Phase.DELETING}
 # The cloud refuses to delete a request in these states. They pass, but it may take hours.
 UNDELETABLE = ("CREATING", "PROVISIONING", "SUSPENDING")
 
 
 @dataclasses.dataclass(frozen=True)
-class Machine:
+class TpuMachine:
     """One slice: a TPU VM, or a queued resource with the TPU VM that it may have been given."""
 
     name: str
@@ -47,60 +47,60 @@ class Machine:
     workers: int = 0
     in_maintenance: bool = False
 
-    def belongs_to(self, site: Site) -> bool:
-        return self.labels.get(RUN_LABEL) == site.label
+    def belongs_to(self, location: Location) -> bool:
+        return self.labels.get(RUN_LABEL) == location.label
 
     @property
     def is_undeletable(self) -> bool:
         return self.queued and self.state in UNDELETABLE
 
-    def reached_from(self, site: Site) -> Site:
-        return dataclasses.replace(site, tunnel=self.labels.get(SHAPE_LABEL, "").endswith(INTERNAL))
+    def reached_from(self, location: Location) -> Location:
+        return dataclasses.replace(location, tunnel=self.labels.get(SHAPE_LABEL, "").endswith(INTERNAL))
 
 
 def _name(resource: Mapping[str, Any]) -> str:
     return resource["name"].rpartition("/")[2]
 
 
-def from_node(node: Mapping[str, Any]) -> Machine:
+def from_node(node: Mapping[str, Any]) -> TpuMachine:
     state = node.get("state", "STATE_UNSPECIFIED")
     # A worker has an endpoint on each network.
     workers = len(node.get("networkEndpoints", ())) // max(1, len(node.get("networkConfigs", ())))
     phase = Phase.WAITING if state == "READY" and not workers else NODE_PHASES.get(state, Phase.WAITING)
     in_maintenance = node.get("health") == "UNHEALTHY_MAINTENANCE"
-    return Machine(_name(node), node.get("labels", {}), state, phase, False, workers, in_maintenance)
+    return TpuMachine(_name(node), node.get("labels", {}), state, phase, False, workers, in_maintenance)
 
 
-def from_request(request: Mapping[str, Any], node: Machine | None) -> Machine:
+def from_request(request: Mapping[str, Any], node: TpuMachine | None) -> TpuMachine:
     details = request.get("state", {})
     state = details.get("state", "STATE_UNSPECIFIED")
     labels = request.get("tpu", {}).get("nodeSpec", [{}])[0].get("node", {}).get("labels", {})
-    if state == "ACTIVE" and node and node.phase is not Phase.LEAVING:
+    if state == "ACTIVE" and node and node.phase is not Phase.DELETING:
         return dataclasses.replace(node, labels=labels, queued=True)
     phase = REQUEST_PHASES.get(state, Phase.WAITING)
     if state == "SUSPENDED" and details.get("stateInitiator") == "USER":
-        phase = Phase.HALTED
+        phase = Phase.STOPPED
     if cause := details.get("failedData", {}).get("error", {}).get("message"):
         state += f" ({cause})"
-    return Machine(_name(request), labels, state, phase, queued=True)
+    return TpuMachine(_name(request), labels, state, phase, queued=True)
 
 
-def _listed(gcloud: Gcloud, site: Site, queued: bool) -> list[dict[str, Any]]:
-    output = gcloud(calls.listing(site, queued))
+def _listed(gcloud: Gcloud, location: Location, queued: bool) -> list[dict[str, Any]]:
+    output = gcloud(calls.listing(location, queued))
     try:
         return json.loads(output)
     except ValueError as error:
         raise GcloudError(f"gcloud's list is not JSON: {output[:200]!r}") from error
 
 
-def survey(gcloud: Gcloud, site: Site, queued: bool = True) -> dict[str, Machine]:
+def list_all(gcloud: Gcloud, location: Location, queued: bool = True) -> dict[str, TpuMachine]:
     """Everything in the zone, whoever made it, by name."""
-    nodes = {machine.name: machine for machine in map(from_node, _listed(gcloud, site, False))}
-    requests = _listed(gcloud, site, True) if queued else []
+    nodes = {machine.name: machine for machine in map(from_node, _listed(gcloud, location, False))}
+    requests = _listed(gcloud, location, True) if queued else []
     return nodes | {_name(request): from_request(request, nodes.get(_name(request))) for request in requests}
 
 
-def own(site: Site, machines: Mapping[str, Machine]) -> list[Machine]:
-    """Those that the launcher made for this run, in order."""
-    found = (machine for machine in machines.values() if machine.belongs_to(site))
+def of_run(location: Location, machines: Mapping[str, TpuMachine]) -> list[TpuMachine]:
+    """The machines that the launcher made for this run, by slice number."""
+    found = (machine for machine in machines.values() if machine.belongs_to(location))
     return sorted(found, key=lambda machine: (len(machine.name), machine.name))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from rnli_jax.launch.tpu import actions
-from rnli_jax.launch.tpu.order import MAX_HOURS, PROGRAM
+from rnli_jax.launch.tpu.specs import MAX_HOURS, PROGRAM
 from rnli_jax.util import cli
 
 _ACTIONS = {

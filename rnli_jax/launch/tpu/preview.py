@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from rnli_jax.launch.tpu import calls, workers
 from rnli_jax.launch.tpu.bundle import Bundle
-from rnli_jax.launch.tpu.guard import Guard
-from rnli_jax.launch.tpu.order import Order, Site
+from rnli_jax.launch.tpu.specs import Location, SliceSpec
+from rnli_jax.launch.tpu.watchdog import Watchdog
 from rnli_jax.util.wording import counted
 
 
@@ -15,8 +15,8 @@ def line(words: Sequence[str]) -> str:
     return shlex.join(["gcloud", *words])
 
 
-def listings(site: Site) -> list[str]:
-    return [line(calls.listing(site, queued)) for queued in (False, True)]
+def listings(location: Location) -> list[str]:
+    return [line(calls.listing(location, queued)) for queued in (False, True)]
 
 
 def _commented(text: str) -> list[str]:
@@ -24,44 +24,46 @@ def _commented(text: str) -> list[str]:
 
 
 def data_notes(bundle: Bundle) -> Iterator[str]:
-    if files := bundle.luggage.files:
+    if files := bundle.staged.files:
         megabytes = sum(source.stat().st_size for source in files.values()) / 1e6
         yield f"Each worker is sent {counted(len(files), 'local file')}, of {megabytes:,.1f} MB in all."
-    if downloads := bundle.luggage.downloads:
-        staged = bundle.luggage.environment.get("RNLI_DATA_DIR")
+    if downloads := bundle.staged.downloads:
+        staged = bundle.staged.environment.get("RNLI_DATA_DIR")
         yield (
             f"Each worker downloads {', '.join(sorted(downloads))}{f', unless found in {staged}' if staged else ''}. "
             "A copy on this machine is sent only if the config names it by its path."
         )
 
 
-def run_lines(site: Site, order: Order, bundle: Bundle, keep: bool) -> Iterator[str]:
+def run_lines(location: Location, spec: SliceSpec, bundle: Bundle, keep: bool) -> Iterator[str]:
     """The commands of a run that starts from nothing, and is not interrupted."""
-    names = [site.slice_name(number) for number in range(order.slices)]
-    yield "# Find the machines of this run. The list is read again at every look."
-    yield from listings(site)
+    names = [location.slice_name(number) for number in range(spec.slices)]
+    yield "# Find the machines of this run. The list is read again at every poll."
+    yield from listings(location)
     yield "# Check the roles and the addresses that the run needs."
-    project = site.project or "PROJECT"
-    network = [calls.components(), calls.routers(site)] if order.internal else [calls.region(site)]
-    yield from map(line, [calls.project(site), calls.policy(project), *network])
+    project = location.project or "PROJECT"
+    network = [calls.components(), calls.routers(location)] if spec.internal else [calls.region(location)]
+    yield from map(line, [calls.project(location), calls.policy(project), *network])
     for number, name in enumerate(names):
-        yield f"# Slice {number}. WORKERS is the number that the list gives it. Its status is asked at every look."
-        yield line(calls.create(site, order, name, "SERIAL", "GUARD"))
+        yield f"# Slice {number}. WORKERS is the number that the list gives it. Its status is read at every poll."
+        yield line(calls.create(location, spec, name, "SERIAL", "WATCHDOG"))
         if keep:
-            yield line(calls.ssh(site, name, workers.keeping(keep)))
-        yield line(calls.ssh(site, name, workers.STATUS))
-        yield line(calls.scp(site, name, [workers.SCRIPT, workers.ARCHIVE]))
-        yield line(calls.ssh(site, name, workers.command("start", bundle.stamp, f"{number}/{order.slices}", "WORKERS")))
+            yield line(calls.ssh(location, name, workers.set_keep(keep)))
+        yield line(calls.ssh(location, name, workers.STATUS))
+        yield line(calls.scp(location, name, [workers.SCRIPT, workers.ARCHIVE]))
+        yield line(
+            calls.ssh(location, name, workers.command("start", bundle.stamp, f"{number}/{spec.slices}", "WORKERS"))
+        )
     yield "# The report, on whichever slice finishes last."
-    yield line(calls.ssh(site, names[-1], workers.command("report"), worker=0))
+    yield line(calls.ssh(location, names[-1], workers.command("report"), worker=0))
     if not keep:
         yield "# Each slice is deleted when its job ends."
-        yield from (line(calls.delete(site, name, order.queued)) for name in names)
-    yield "# SERIAL is random. GUARD is a file, which for slice 0 holds this:"
-    yield from _commented(Guard(site, order, project, bundle.size).script(0, "SERIAL"))
+        yield from (line(calls.delete(location, name, spec.queued)) for name in names)
+    yield "# SERIAL is random. WATCHDOG is a file, which for slice 0 holds this:"
+    yield from _commented(Watchdog(location, spec, project, bundle.size).script(0, "SERIAL"))
     yield f"# {workers.SCRIPT} is rnli_jax/launch/tpu/worker.sh. Beside the package, {workers.ARCHIVE} holds these."
     for name in ("job.sh", "config.py", "requirements.txt", "pins.txt"):
         yield f"# {name}:"
         yield from _commented(os.fsdecode(bundle.contents[name]))
-    for place in bundle.luggage.files:
+    for place in bundle.staged.files:
         yield f"# {f'files/{place}'!r}"

@@ -6,8 +6,8 @@ from typing import Any
 
 from rnli_jax.launch.tpu import calls
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
-from rnli_jax.launch.tpu.machines import Machine
-from rnli_jax.launch.tpu.order import Order, Site
+from rnli_jax.launch.tpu.machines import TpuMachine
+from rnli_jax.launch.tpu.specs import Location, SliceSpec
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -16,27 +16,27 @@ _DELETING_ROLES = ("roles/owner", "roles/editor", "roles/admin", "roles/writer",
 
 
 def _if_allowed(gcloud: Gcloud, words: Sequence[str]) -> Any:
-    """None where the user may not look, which does not mean that the run will fail."""
+    """The command's JSON, or None if the user lacks permission to read it. The run may still succeed."""
     try:
         return json.loads(gcloud(words))
     except (GcloudError, ValueError):
         return None
 
 
-def check(gcloud: Gcloud, site: Site, order: Order) -> str:
+def check(gcloud: Gcloud, location: Location, spec: SliceSpec) -> str:
     """Returns the project's ID."""
     try:  # the request that gcloud's ssh and scp make first
-        project = json.loads(gcloud(calls.project(site)))
+        project = json.loads(gcloud(calls.project(location)))
     except (GcloudError, ValueError) as error:
         raise UserError(
             f"{error}\ngcloud must read the project to reach a worker, so no slice was made. That needs the Compute "
             "Engine API, and the role roles/compute.viewer."
         ) from error
-    account = order.create_flag("--service-account") or project.get("defaultServiceAccount")
+    account = spec.create_flag("--service-account") or project.get("defaultServiceAccount")
     if account:
         _check_may_delete(gcloud, project["name"], account)
-    if order.internal:
-        _check_internal(gcloud, site, order)
+    if spec.internal:
+        _check_internal(gcloud, location, spec)
     return project["name"]
 
 
@@ -55,39 +55,41 @@ def _check_may_delete(gcloud: Gcloud, project: str, account: str) -> None:
     )
 
 
-def _check_internal(gcloud: Gcloud, site: Site, order: Order) -> None:
+def _check_internal(gcloud: Gcloud, location: Location, spec: SliceSpec) -> None:
     if "alpha" not in (_if_allowed(gcloud, calls.components()) or ["alpha"]):
         raise UserError(
             "Only gcloud's alpha track reaches workers with --internal-ips: gcloud components install alpha"
         )
-    network = order.create_flag("--network") or "default"
+    network = spec.create_flag("--network") or "default"
     if "projects/" in network:  # a shared network's routers are in another project
         return
-    network, routers = network.rpartition("/")[2], _if_allowed(gcloud, calls.routers(site))
+    network, routers = network.rpartition("/")[2], _if_allowed(gcloud, calls.routers(location))
     if routers is not None and not any(
         each.get("nats") and each["network"].endswith(f"/{network}") for each in routers
     ):
         raise UserError(
             f"With --internal-ips, workers could install nothing: the network {network} has no Cloud NAT in "
-            f"{site.region}. Add one, or leave that flag out."
+            f"{location.region}. Add one, or leave that flag out."
         )
 
 
-def slices_at_once(gcloud: Gcloud, site: Site, order: Order, existing: Sequence[Machine], keep: bool) -> int:
+def max_parallel_slices(
+    gcloud: Gcloud, location: Location, spec: SliceSpec, existing: Sequence[TpuMachine], keep: bool
+) -> int:
     """How many slices the region's quota of external addresses has room for. Each worker takes one."""
-    region = None if order.internal else _if_allowed(gcloud, calls.region(site))
+    region = None if spec.internal else _if_allowed(gcloud, calls.region(location))
     quotas = [each for each in (region or {}).get("quotas", ()) if each.get("metric") == "IN_USE_ADDRESSES"]
     if not quotas or quotas[0]["limit"] < 0:  # -1 is no limit
-        return order.slices
+        return spec.slices
     room = max(0, int(quotas[0]["limit"] - quotas[0].get("usage", 0))) + sum(each.workers for each in existing)
-    at_once = min(order.slices, max(len(existing), room // order.workers))
-    if at_once < order.slices:
+    max_parallel = min(spec.slices, max(len(existing), room // spec.workers))
+    if max_parallel < spec.slices:
         shortage = (
-            f"The workers of {counted(order.slices, 'slice')} need {order.slices * order.workers} external addresses, "
-            f"and the IN_USE_ADDRESSES quota of {site.region} leaves {room}."
+            f"The workers of {counted(spec.slices, 'slice')} need {spec.slices * spec.workers} external addresses, "
+            f"and the IN_USE_ADDRESSES quota of {location.region} leaves {room}."
         )
         remedy = "raise that quota, or give --create-flag=--internal-ips."
-        if not at_once or keep:
-            raise UserError(f"{shortage} {'Leave out --keep' if at_once else 'Ask for smaller slices'}, {remedy}")
-        console.note(f"{shortage} So slices take turns, {at_once} at a time. To run all at once, {remedy}")
-    return at_once
+        if not max_parallel or keep:
+            raise UserError(f"{shortage} {'Leave out --keep' if max_parallel else 'Ask for smaller slices'}, {remedy}")
+        console.note(f"{shortage} So slices take turns, {max_parallel} at a time. To run all at once, {remedy}")
+    return max_parallel

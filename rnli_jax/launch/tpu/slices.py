@@ -1,4 +1,4 @@
-"""Takes one slice from nothing to a finished shard. Each step acts on what the cloud and the workers say now."""
+"""The state machine of one slice: creates it, starts its shard, replaces it after a preemption, and deletes it."""
 
 import dataclasses
 import enum
@@ -8,255 +8,254 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rnli_jax import storage
-from rnli_jax.launch.tpu import calls, guard, workers
+from rnli_jax.launch.tpu import calls, watchdog, workers
 from rnli_jax.launch.tpu.bundle import same_sweep
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
-from rnli_jax.launch.tpu.machines import Machine, Phase
-from rnli_jax.launch.tpu.order import SERIAL_LABEL, Order, Site
-from rnli_jax.launch.tpu.workers import Job, Worker
+from rnli_jax.launch.tpu.machines import Phase, TpuMachine
+from rnli_jax.launch.tpu.specs import SERIAL_LABEL, Location, SliceSpec
+from rnli_jax.launch.tpu.workers import JobState, WorkerStatus
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
 
 OTHER_SWEEP = "is running a sweep with other settings. Give those, or delete it first."
-# How many steps in a row gcloud may fail.
-PATIENCE = 10
-# A host that is being preempted takes the job down before the cloud says so. A failure must outlast that.
-_SIGHTINGS_OF_A_FAILURE = 3
-_LOOKS_FOR_AN_ENDING = 3  # a note that cannot be read may only be out of reach
-_LONGEST_PAUSE = 32
+MAX_GCLOUD_FAILURES = 10  # in a row
+# A preemption kills the job before the cloud reports it, so a failure counts only after several polls.
+_POLLS_TO_CONFIRM_FAILURE = 3
+_POLLS_FOR_DELETION_RECORD = 3  # the bucket may be briefly unreachable
+_MAX_BACKOFF_POLLS = 32
 _LINES_OF_LOG = 40
 
 
 @dataclasses.dataclass(frozen=True)
 class Launch:
-    """What the slices of a run share. `uploads` holds the bundle, and `notes` what outlives the launcher."""
+    """What the slices of a run share. `uploads` holds the bundle, and `state_dir` markers and logs."""
 
     gcloud: Gcloud
-    site: Site
-    order: Order
+    location: Location
+    spec: SliceSpec
     stamp: str
     uploads: Path
-    notes: Path
+    state_dir: Path
     retries: int
     keep: bool
-    guard: guard.Guard
-    at_once: int
+    watchdog: watchdog.Watchdog
+    max_parallel: int
 
 
-class Outcome(enum.Enum):
+class SliceOutcome(enum.Enum):
     FINISHED = enum.auto()
     FAILED = enum.auto()
 
 
 class Slice:
-    """Once it has an `outcome`, all that is left is to delete its machine. Then it is `closed`."""
+    """Call `step` at each poll until there is an `outcome`, and then `close` until the slice is `closed`."""
 
     def __init__(self, launch: Launch, number: int) -> None:
         self.launch, self.number = launch, number
-        self.name = launch.site.slice_name(number)
-        self.outcome: Outcome | None = None
+        self.name = launch.location.slice_name(number)
+        self.outcome: SliceOutcome | None = None
         self.closed = False
         self.has_begun = False
         self._should_exist = False
         self._was_granted = False
         self._serial: str | None = None
         self._knows_keep = False  # whether the workers have been told this launcher's --keep
-        self._is_blank = False  # made by this launcher, and given no job yet
+        self._is_unused = False  # made by this launcher, and given no job yet
         self._is_replaced = False  # counted as a retry, but perhaps not deleted yet
-        self._refusal: GcloudError | None = None
-        self._retries = self._faults = self._failures = self._pause = self._absences = 0
-        self._said = ""
+        self._create_error: GcloudError | None = None
+        self._retries = self._gcloud_failures = self._failed_polls = self._backoff_polls = self._polls_missing = 0
+        self._last_message = ""
 
-    def say(self, message: str) -> None:
-        if message != self._said:
+    def log(self, message: str) -> None:
+        if message != self._last_message:
             console.note(f"slice {self.number}: {message}")
-        self._said = message
+        self._last_message = message
 
     def wait_for_turn(self) -> None:
-        self.say("waiting for another slice's addresses")
+        self.log("waiting for another slice's addresses")
         self._was_granted = True  # they may come free late, so a refusal is worth a retry
 
-    def step(self, machine: Machine | None) -> None:
+    def step(self, machine: TpuMachine | None) -> None:
         self.has_begun = True
-        if machine and not machine.belongs_to(self.launch.site):
-            self._leave(f"{self.name} was not made by this launcher, and is left alone.")
+        if machine and not machine.belongs_to(self.launch.location):
+            self._abandon(f"{self.name} was not made by this launcher, and is left alone.")
         elif machine is None and self._should_exist:  # a preempted machine stays in the list
-            self._explain_absence()
+            self._handle_missing()
         elif machine is None:
             self._create()
         else:
-            self._patiently(self._tend, machine)
+            self._with_retries(self._reconcile, machine)
 
-    def close(self, machine: Machine | None) -> None:
-        is_ours = machine is not None and machine.belongs_to(self.launch.site)
+    def close(self, machine: TpuMachine | None) -> None:
+        is_ours = machine is not None and machine.belongs_to(self.launch.location)
         if machine is None or not is_ours or (self.launch.keep and machine.phase is Phase.READY):
             self.closed = True
         elif machine.is_undeletable:
-            self.say(f"{self.name} is {machine.state}, and will be deleted as soon as the cloud allows it")
-        elif machine.phase is not Phase.LEAVING:
-            self._patiently(self._delete, machine)
-            self.closed = self.closed or not self._faults
+            self.log(f"{self.name} is {machine.state}, and will be deleted as soon as the cloud allows it")
+        elif machine.phase is not Phase.DELETING:
+            self._with_retries(self._delete, machine)
+            self.closed = self.closed or not self._gcloud_failures
 
-    def _patiently(self, action: Callable[[Machine], None], machine: Machine) -> None:
+    def _with_retries(self, action: Callable[[TpuMachine], None], machine: TpuMachine) -> None:
         try:
             action(machine)
         except GcloudError as error:
-            self._faults += 1
-            if self._faults < PATIENCE:
-                self.say(f"will try again, since {error}")
+            self._gcloud_failures += 1
+            if self._gcloud_failures < MAX_GCLOUD_FAILURES:
+                self.log(f"will try again, since {error}")
             elif machine.in_maintenance and not self.outcome and not self._is_replaced:
-                self._faults = 0
-                self._patiently(self._replace, dataclasses.replace(machine, state="out of reach in maintenance"))
-            elif self._is_blank and not self.outcome:
+                self._gcloud_failures = 0
+                self._with_retries(self._replace, dataclasses.replace(machine, state="unreachable in maintenance"))
+            elif self._is_unused and not self.outcome:
                 self._fail(f"giving up, since {error}")
             else:  # it may well be training
-                self._leave(f"giving up, since {error}")
+                self._abandon(f"giving up, since {error}")
         else:
-            self._faults = 0
+            self._gcloud_failures = 0
 
     def _fail(self, message: str) -> None:
-        self.say(message)
-        self.outcome, self._faults = Outcome.FAILED, 0
+        self.log(message)
+        self.outcome, self._gcloud_failures = SliceOutcome.FAILED, 0
 
-    def _leave(self, message: str) -> None:
-        self.say(message)
-        self.outcome, self.closed = self.outcome or Outcome.FAILED, True
+    def _abandon(self, message: str) -> None:
+        self.log(message)
+        self.outcome, self.closed = self.outcome or SliceOutcome.FAILED, True
 
     def _may_retry(self, cause: str) -> bool:
         if self._retries >= self.launch.retries:
             self._fail(f"{cause}\nGiving up, since --retries is {self.launch.retries}.")
             return False
         self._retries += 1
-        self.say(f"retry {self._retries} of {self.launch.retries}, since {cause}")
+        self.log(f"retry {self._retries} of {self.launch.retries}, since {cause}")
         return True
 
-    def _ending(self) -> guard.Ending | None:
+    def _deletion_record(self) -> watchdog.DeletionRecord | None:
         """Why the present machine deleted itself, if it did."""
-        ending = guard.read_ending(self.launch.gcloud, self.launch.site, self.number)
-        return ending if ending and ending.serial == self._serial else None
+        deletion = watchdog.read_deletion_record(self.launch.gcloud, self.launch.location, self.number)
+        return deletion if deletion and deletion.serial == self._serial else None
 
-    def _explain_absence(self) -> None:
-        logs = f"Its logs are {self.launch.site.logs}/slice-{self.number}-*.log"
-        if not (ending := self._ending()):
-            self._absences += 1
-            if self._absences >= _LOOKS_FOR_AN_ENDING:
-                self._leave(f"{self.name} was deleted by someone else, so it is not made again.")
+    def _handle_missing(self) -> None:
+        logs = f"Its logs are {self.launch.location.logs}/slice-{self.number}-*.log"
+        if not (deletion := self._deletion_record()):
+            self._polls_missing += 1
+            if self._polls_missing >= _POLLS_FOR_DELETION_RECORD:
+                self._abandon(f"{self.name} was deleted by someone else, so it is not made again.")
             return
-        self._should_exist, self._was_granted, self._absences = False, True, 0
-        if ending.state == "deadline":
+        self._should_exist, self._was_granted, self._polls_missing = False, True, 0
+        if deletion.state == "deadline":
             self._fail(f"it reached its --max-hours, and deleted itself. {logs}")
-        elif ending.state in workers.CUT_SHORT or not same_sweep(ending.stamp, self.launch.stamp):
+        elif deletion.state in workers.INTERRUPTED_STATES or not same_sweep(deletion.stamp, self.launch.stamp):
             self._may_retry("it was left with nothing to do, and deleted itself.")
-        elif ending.state == "0":
-            self.say("finished, and deleted itself")
-            self.outcome = Outcome.FINISHED
+        elif deletion.state == "0":
+            self.log("finished, and deleted itself")
+            self.outcome = SliceOutcome.FINISHED
         else:
-            self._fail(f"its job ended with status {ending.state}, and it deleted itself. {logs}")
+            self._fail(f"its job ended with status {deletion.state}, and it deleted itself. {logs}")
 
     def _create(self) -> None:
-        if self._refusal:  # only now is it sure that the command did not just lose its connection
-            refusal, self._refusal = self._refusal, None
+        if self._create_error:  # only now is it sure that the command did not just lose its connection
+            refusal, self._create_error = self._create_error, None
             if not self._was_granted:
-                advice = "" if self.launch.order.queued else "\nIf the zone has no capacity, --queued waits for some."
+                advice = "" if self.launch.spec.queued else "\nIf the zone has no capacity, --queued waits for some."
                 self._fail(f"{refusal}{advice}")
             elif self._may_retry(str(refusal)):
-                self._pause = min(2**self._retries, _LONGEST_PAUSE)
-        elif self._pause:
-            self._pause -= 1
+                self._backoff_polls = min(2**self._retries, _MAX_BACKOFF_POLLS)
+        elif self._backoff_polls:
+            self._backoff_polls -= 1
         else:
-            self.say(f"creating {self.name}")
-            self._is_blank, self._is_replaced = True, False
+            self.log(f"creating {self.name}")
+            self._is_unused, self._is_replaced = True, False
             self._serial, self._knows_keep = secrets.token_hex(4), not self.launch.keep
-            script = self.launch.uploads / f"guard-{self.number}.sh"
-            storage.write_bytes(script, os.fsencode(self.launch.guard.script(self.number, self._serial)))
-            words = calls.create(self.launch.site, self.launch.order, self.name, self._serial, str(script))
+            script = self.launch.uploads / f"watchdog-{self.number}.sh"
+            storage.write_bytes(script, os.fsencode(self.launch.watchdog.script(self.number, self._serial)))
+            words = calls.create(self.launch.location, self.launch.spec, self.name, self._serial, str(script))
             try:
                 self.launch.gcloud(words)
                 self._should_exist = True
             except GcloudError as error:
-                self._refusal = error
+                self._create_error = error
 
-    def _delete(self, machine: Machine) -> None:
-        self.say(f"deleting {self.name}")
+    def _delete(self, machine: TpuMachine) -> None:
+        self.log(f"deleting {self.name}")
         self._should_exist = False
-        self.launch.gcloud(calls.delete(self.launch.site, self.name, machine.queued))
+        self.launch.gcloud(calls.delete(self.launch.location, self.name, machine.queued))
 
-    def _replace(self, machine: Machine) -> None:
+    def _replace(self, machine: TpuMachine) -> None:
         self._is_replaced = self._is_replaced or self._may_retry(f"it is {machine.state}.")
         if self._is_replaced:
             self._delete(machine)
 
-    def _tend(self, machine: Machine) -> None:
-        self._refusal, self._serial = None, machine.labels.get(SERIAL_LABEL)
-        self._should_exist |= machine.phase is not Phase.LEAVING
+    def _reconcile(self, machine: TpuMachine) -> None:
+        self._create_error, self._serial = None, machine.labels.get(SERIAL_LABEL)
+        self._should_exist |= machine.phase is not Phase.DELETING
         self._was_granted |= machine.phase in (Phase.READY, Phase.LOST)
         match machine.phase:
             case Phase.READY:
                 if not self._knows_keep:
-                    self._ssh(workers.keeping(self.launch.keep))
+                    self._ssh(workers.set_keep(self.launch.keep))
                     self._knows_keep = True
-                self._tend_job(machine, workers.ask(self.launch.gcloud, self.launch.site, machine))
+                self._reconcile_job(machine, workers.query(self.launch.gcloud, self.launch.location, machine))
             case Phase.REFUSED if not self._was_granted:
                 self._fail(f"the request is {machine.state}.")
             case Phase.LOST | Phase.REFUSED:
                 self._replace(machine)
-            case Phase.HALTED if self._ending():  # its own deletion has come only this far
-                self.launch.gcloud(calls.delete(self.launch.site, self.name, machine.queued))
-            case Phase.HALTED:
-                self._leave(f"someone has made it {machine.state}, so it is left alone. Delete it to go on.")
+            case Phase.STOPPED if self._deletion_record():  # its own deletion has come only this far
+                self.launch.gcloud(calls.delete(self.launch.location, self.name, machine.queued))
+            case Phase.STOPPED:
+                self._abandon(f"someone has made it {machine.state}, so it is left alone. Delete it to go on.")
             case _:
-                self.say(machine.state)
+                self.log(machine.state)
 
-    def _tend_job(self, machine: Machine, crew: Sequence[Worker]) -> None:
-        job, stamp = workers.job_of(crew), workers.leader(crew).stamp
-        self._failures = self._failures + 1 if job is Job.FAILED else 0
-        if job is Job.IDLE:
+    def _reconcile_job(self, machine: TpuMachine, statuses: Sequence[WorkerStatus]) -> None:
+        job, stamp = workers.job_state(statuses), workers.leader(statuses).stamp
+        self._failed_polls = self._failed_polls + 1 if job is JobState.FAILED else 0
+        if job is JobState.IDLE:
             self._start(machine)
-        elif job is Job.INTERRUPTED or (job is Job.FAILED and machine.in_maintenance):
+        elif job is JobState.INTERRUPTED or (job is JobState.FAILED and machine.in_maintenance):
             if self._may_retry("its job was interrupted."):
                 self._restart(machine)
         elif not same_sweep(stamp, self.launch.stamp):
-            if job is Job.RUNNING:
-                self._leave(f"it {OTHER_SWEEP}")
+            if job is JobState.RUNNING:
+                self._abandon(f"it {OTHER_SWEEP}")
             else:
                 self._restart(machine)
-        elif job is Job.RUNNING:
+        elif job is JobState.RUNNING:
             earlier = "" if stamp == self.launch.stamp else "(with the code as it was at its start) "
-            self.say(f"{earlier}{workers.leader(crew).last_line or 'running'}")
-        elif job is Job.FINISHED:
-            self.say("finished")
-            self.outcome = Outcome.FINISHED
-        elif self._failures >= _SIGHTINGS_OF_A_FAILURE:
-            self._show_failure(machine, crew)
+            self.log(f"{earlier}{workers.leader(statuses).last_line or 'running'}")
+        elif job is JobState.FINISHED:
+            self.log("finished")
+            self.outcome = SliceOutcome.FINISHED
+        elif self._failed_polls >= _POLLS_TO_CONFIRM_FAILURE:
+            self._show_failure(machine, statuses)
 
     def _ssh(self, command: str) -> None:
-        self.launch.gcloud(calls.ssh(self.launch.site, self.name, command))
+        self.launch.gcloud(calls.ssh(self.launch.location, self.name, command))
 
-    def _restart(self, machine: Machine) -> None:
+    def _restart(self, machine: TpuMachine) -> None:
         self._ssh(workers.if_started("stop"))
         self._start(machine)
 
-    def _start(self, machine: Machine) -> None:
+    def _start(self, machine: TpuMachine) -> None:
         launch, files = self.launch, [workers.SCRIPT, workers.ARCHIVE]
-        shard = f"{self.number}/{launch.order.slices}"
-        self.say(f"starting shard {shard} on {counted(machine.workers, 'worker')}")
+        shard = f"{self.number}/{launch.spec.slices}"
+        self.log(f"starting shard {shard} on {counted(machine.workers, 'worker')}")
         try:
-            launch.gcloud(calls.scp(launch.site, self.name, files), launch.uploads)
+            launch.gcloud(calls.scp(launch.location, self.name, files), launch.uploads)
         except GcloudError:  # gcloud will not copy to several at once if an ssh agent lacks its key
             for worker in range(machine.workers):
-                launch.gcloud(calls.scp(launch.site, self.name, files, worker), launch.uploads)
-        self._is_blank, self._failures = False, 0
+                launch.gcloud(calls.scp(launch.location, self.name, files, worker), launch.uploads)
+        self._is_unused, self._failed_polls = False, 0
         self._ssh(workers.command("start", launch.stamp, shard, machine.workers))
 
-    def _show_failure(self, machine: Machine, crew: Sequence[Worker]) -> None:
+    def _show_failure(self, machine: TpuMachine, statuses: Sequence[WorkerStatus]) -> None:
         """The logs are saved here too, since the fault may be that workers cannot write to the bucket."""
-        logs = workers.read_logs(self.launch.gcloud, self.launch.site, machine, crew)
+        logs = workers.read_logs(self.launch.gcloud, self.launch.location, machine, statuses)
         if self.launch.keep:  # so that the same command starts it again
             self._ssh(workers.if_started("stop"))
         lines = ["its job failed."]
         for worker, log in logs.items():
-            path = self.launch.notes / f"slice-{self.number}-{worker.host}.log"
+            path = self.launch.state_dir / f"slice-{self.number}-{worker.host}.log"
             try:
                 storage.write_bytes(path, log.encode())
                 whole = f"All of it is in {path}"

@@ -1,4 +1,4 @@
-"""Which machines a run asks for, and what they are called. Names follow from the run folder alone."""
+"""Where a run's slices are, and what kind to create. Their names are derived from the run folder alone."""
 
 import argparse
 import dataclasses
@@ -37,7 +37,7 @@ def digest(text: str) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Site:
+class Location:
     """A run folder, and where its machines are. With `tunnel`, ssh reaches them through IAP."""
 
     workdir: str
@@ -46,7 +46,7 @@ class Site:
     tunnel: bool = False
 
     @classmethod
-    def checked(cls, arguments: argparse.Namespace) -> "Site":
+    def checked(cls, arguments: argparse.Namespace) -> "Location":
         workdir = arguments.workdir.rstrip("/")
         if not re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]*(/[^/\r\n\0]+)+", workdir):
             raise UserError(
@@ -95,7 +95,7 @@ class Site:
 
 
 @dataclasses.dataclass(frozen=True)
-class Order:
+class SliceSpec:
     """The slices to create."""
 
     accelerator: str
@@ -107,7 +107,7 @@ class Order:
     max_hours: float = MAX_HOURS
 
     @classmethod
-    def checked(cls, arguments: argparse.Namespace) -> "Order":
+    def checked(cls, arguments: argparse.Namespace) -> "SliceSpec":
         accelerator = arguments.accelerator_type
         if not (found := re.fullmatch("([a-z][a-z0-9]{1,15})-[1-9][0-9]{0,5}", accelerator)):
             raise UserError(f"--accelerator-type takes gcloud's name, such as v5litepod-16, not {accelerator!r}.")

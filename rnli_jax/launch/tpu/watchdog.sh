@@ -1,20 +1,20 @@
 # Deletes this worker's slice when its job has ended, when no job comes, or at its deadline. It is the slice's startup
 # script, so it needs no launcher, ssh or install. Every worker has one, and any of them is enough.
-# guard.py puts the settings above this text.
+# watchdog.py puts the settings above this text.
 set -u
 export PATH=$PATH:/snap/bin HOME=${HOME:-/root} # a startup script may have neither
 place=(--zone="$zone" --project="$project" --quiet)
 
 install() {
   mkdir -p "$folder"
-  [[ -s $folder/born ]] || date +%s >"$folder/born" # a reboot does not move the deadline
-  cp "$0" "$folder/guard.sh"
-  chmod a+rx "$folder" "$folder/guard.sh"
-  systemd-run --unit=rnli-guard --property=Restart=always /bin/bash "$folder/guard.sh" watch || watch
+  [[ -s $folder/booted ]] || date +%s >"$folder/booted" # a reboot does not move the deadline
+  cp "$0" "$folder/watchdog.sh"
+  chmod a+rx "$folder" "$folder/watchdog.sh"
+  systemd-run --unit=rnli-watchdog --property=Restart=always /bin/bash "$folder/watchdog.sh" watch || watch
 }
 
 # Sets `job` to worker.sh's folder, and `state` and `stamp` as its status does. OS Login chooses the user's name.
-look() {
+read_state() {
   local each
   job=$folder/none state=idle stamp=-
   for each in "$homes"/*/rnli; do [[ ! -d $each ]] || job=$each; done
@@ -31,7 +31,7 @@ look() {
 put() { timeout 120 gcloud storage cp - "$logs/$1" --quiet; }
 
 save() {
-  look
+  read_state
   [[ ! -s $job/log ]] || put "slice-$number-$HOSTNAME.log" <"$job/log"
 }
 
@@ -57,16 +57,16 @@ delete() {
   timeout 300 gcloud "${words[@]}" || timeout 300 gcloud alpha "${words[@]}"
 }
 
-leave() {
-  local ending="$serial $state $stamp $slices"
+shut_down() {
+  local record="$serial $state $stamp $slices"
   if [[ $state == running ]]; then
-    ending="$serial deadline $stamp $slices"
+    record="$serial deadline $stamp $slices"
     kill -TERM -- "-$(<"$job/pid")"
     flock --shared --wait 300 "$job/lock" true # it saves a checkpoint
   fi
-  # A bucket that stays out of reach must not keep the slice on the bill.
+  # A bucket that stays unreachable must not stop the deletion.
   for _ in 1 2 3 4 5; do
-    save && put "slice-$number.ended" <<<"$ending" && break
+    save && put "slice-$number.ended" <<<"$record" && break
     sleep 30
   done
   while :; do
@@ -76,15 +76,15 @@ leave() {
 }
 
 watch() {
-  local born now since=0 saved=0 before= limit
-  born=$(<"$folder/born")
+  local booted now since=0 saved=0 before= limit
+  booted=$(<"$folder/booted")
   while :; do
-    look
+    read_state
     now=$(date +%s)
     [[ $state == "$before" ]] || before=$state since=$now
     [[ $state == idle ]] && limit=$idle_seconds || limit=$ended_seconds
-    ((now - born < max_seconds)) || leave
-    [[ $state == running || -e $job/keep ]] || ((now - since < limit)) || leave
+    ((now - booted < max_seconds)) || shut_down
+    [[ $state == running || -e $job/keep ]] || ((now - since < limit)) || shut_down
     # Another worker may delete the slice while this one's job hangs.
     if [[ $state == running ]] && ((now - saved >= ended_seconds / 2)); then
       saved=$now

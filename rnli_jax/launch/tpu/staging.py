@@ -17,11 +17,11 @@ from rnli_jax.util.settings import AUTO, Settings
 _DATA_KEYS = ("data.train", "data.dev", "data.select", "data.test")
 _FOLDERS = ("RNLI_DATA_DIR", "TFDS_DATA_DIR")
 # Where files from outside the current folder go, under their whole paths.
-_ELSEWHERE = Path("_root")
+_OUTSIDE = Path("_root")
 
 
-class Luggage:
-    """Collects what members need.
+class StagedFiles:
+    """The local files to upload for a sweep, and what workers must fetch for themselves.
 
     Attributes:
         files: The source of each file to send, by its path from the job's working folder.
@@ -36,24 +36,24 @@ class Luggage:
         self._specs: dict[str, str] = {AUTO: AUTO}
         self._paths: dict[str, str] = {}
 
-    def pack(self, member: Settings) -> dict[str, Any]:
-        """Takes a member's files, and returns those of its settings that change on a worker."""
-        there: dict[str, Any] = {}
+    def add_member(self, member: Settings) -> dict[str, Any]:
+        """Stages a member's files, and returns those of its settings that change on a worker."""
+        remote: dict[str, Any] = {}
         for key in _DATA_KEYS:
             value = member[key]
             if key == "data.train" and self._spec(meant := training_spec(value)) == meant:
                 continue  # a bare name stays as it was typed
-            there[key] = tuple(map(self._spec, value)) if isinstance(value, tuple) else self._spec(value)
+            remote[key] = tuple(map(self._spec, value)) if isinstance(value, tuple) else self._spec(value)
         if found := inputs.source_path(member):
-            there[found[0]] = self.take(found[1], found[0])
+            remote[found[0]] = self.add_path(found[1], found[0])
         elif (source := inputs.source(member)) in NAMED_VECTORS:
             self.downloads.add(source)
         if (run := inputs.run_to_start_from(member)) and not inputs.is_in_bucket(run):
             raise UserError(f"train.init_from={run} is on this machine. Copy that run to a bucket, and name it there.")
-        return {key: value for key, value in there.items() if value != member[key]}
+        return {key: value for key, value in remote.items() if value != member[key]}
 
-    def take(self, text: str, origin: str) -> str:
-        """Takes a file or a whole folder, and returns its path on a worker: the same, if that is possible."""
+    def add_path(self, text: str, origin: str) -> str:
+        """Stages a file or a whole folder, and returns its path on a worker: the same, if that is possible."""
         if inputs.is_in_bucket(text):
             return text
         if text not in self._paths:
@@ -61,7 +61,7 @@ class Luggage:
             if not inputs.exists(text):
                 raise UserError(f"{origin} names {text}, which does not exist.")
             stays = not text.startswith(("/", "~")) and ".." not in Path(text).parts
-            place = Path(text) if stays else _ELSEWHERE.joinpath(*source.parent.resolve().parts[1:], source.name)
+            place = Path(text) if stays else _OUTSIDE.joinpath(*source.parent.resolve().parts[1:], source.name)
             place = Path(os.path.normpath(place))
             if source.is_dir():
                 inner = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
@@ -85,10 +85,11 @@ class Luggage:
             case TfdsPart():
                 self._check_tfds(part)
             case FilePart() if not inputs.is_in_bucket(part.path):
-                load_dataset(part.spec)  # a fault in it costs nothing yet
+                load_dataset(part.spec)  # so that a bad file is refused before any TPU is paid for
                 for file in readers.files_to_read(absolute_path(part.path), options_of(part)):
-                    self.take(str(Path(part.path).with_name(file.path.name)), part.spec)  # its labels may lie beside it
-                return part._replace(path=self.take(part.path, part.spec))
+                    beside = Path(part.path).with_name(file.path.name)  # such as a file of labels
+                    self.add_path(str(beside), part.spec)
+                return part._replace(path=self.add_path(part.path, part.spec))
         return part
 
     def _check_tfds(self, part: TfdsPart) -> None:
