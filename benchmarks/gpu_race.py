@@ -26,7 +26,7 @@ from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.experiment.job import arranged
 from rnli_jax.experiment.snapshot import Snapshot
-from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.parallel import runtime
 from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan.corpora import training_corpus
@@ -42,7 +42,7 @@ _RACES = {
     "bert": ("bert", "baseline", 1),
 }
 _QUICK = {"model.hidden": 8, "model.max_length": 4, "train.batch_size": 4, "data.max_train": 40}
-_QUICK_BERT = Architecture(hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=16)
+_QUICK_BERT = BertConfig(hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=16)
 _ROUNDS = 3
 
 
@@ -66,7 +66,7 @@ class Race:
         premises, hypotheses = (side.take(rows, longest) for side in (corpus.premises, corpus.hypotheses))
         rng = np.random.default_rng(0)
         if model == "bert":
-            sizes = _QUICK_BERT if quick else Architecture()
+            sizes = _QUICK_BERT if quick else BertConfig()
             settings["model.max_length"], words = 128, sizes.vocab_size
             premises, hypotheses = (_as_pieces(side, words) for side in (premises, hypotheses))
             table = WordTable(np.zeros((words, 0), np.float32), np.arange(words, dtype=np.int32))

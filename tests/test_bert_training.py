@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from rnli_jax.data.encoding import WordTable
-from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.bert.model import Encoder, Sequences
 from rnli_jax.models.bert.tokenizer import WordPieces
 from rnli_jax.models.dropout import drop
@@ -17,7 +17,7 @@ from rnli_jax.training.optimizer import bert_adam
 from tests.collectives import crosses_grid
 from tests.support import SWEEP, assert_trees_close, member, random_pairs, run_step, tiny_block
 
-SIZES = Architecture(300, hidden_size=8, num_hidden_layers=3, num_attention_heads=2, intermediate_size=12)
+SIZES = BertConfig(300, hidden_size=8, num_hidden_layers=3, num_attention_heads=2, intermediate_size=12)
 SIZES = dataclasses.replace(SIZES, max_position_embeddings=16)
 SETTINGS = {"model.name": "bert", "train.optimizer": "sgd", "train.learning_rate": 0.3, "train.batch_size": 6}
 

@@ -11,7 +11,7 @@ from benchmarks import torch_bag, torch_bert, torch_models
 from benchmarks.torch_infersent import Method1, Sentences
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.bert.model import stack_layers
 from tests.support import (
     BAG,
@@ -126,7 +126,7 @@ def test_a_tuned_model_makes_the_update_of_pytorch_s_packed_sequences(model, cla
 
 
 def test_the_bert_peer_gives_our_logits():
-    sizes = Architecture(20, hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=12)
+    sizes = BertConfig(20, hidden_size=8, num_hidden_layers=2, num_attention_heads=2, intermediate_size=12)
     table = WordTable(np.zeros((20, 0), np.float32), np.arange(20, dtype=np.int32))
     data = dataclasses.replace(random_pairs(6), table=table, architecture=sizes)
     block = tiny_block(

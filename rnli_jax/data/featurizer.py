@@ -10,7 +10,7 @@ from rnli_jax.data.inputs import Inputs
 from rnli_jax.storage import Location
 
 
-class Source(Protocol):
+class FeatureSource(Protocol):
     """An outside resource that a featurizer is built from, such as a vector file or a pretrained model.
 
     Attributes:
@@ -29,7 +29,7 @@ class Source(Protocol):
 # go on without it.
 FindSource = Callable[[str], Any]
 # Opens the source of a kind of featurizer, given that kind's name and where the source is.
-OpenSource = Callable[[str, str], Source]
+OpenSource = Callable[[str, str], FeatureSource]
 
 
 class Featurizer(abc.ABC):
@@ -44,7 +44,7 @@ class Featurizer(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def open_source(spec: str) -> Source: ...
+    def open_source(spec: str) -> FeatureSource: ...
 
     @classmethod
     @abc.abstractmethod

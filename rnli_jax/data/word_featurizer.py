@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded, encode
-from rnli_jax.data.featurizer import Featurizer, FindSource, Source
+from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.vectors import open_vectors
 from rnli_jax.data.vocabulary import Vocabulary
@@ -20,7 +20,7 @@ class WordFeaturizer(Featurizer):
     name = "words"
 
     @staticmethod
-    def open_source(spec: str) -> Source:
+    def open_source(spec: str) -> FeatureSource:
         return open_vectors(spec)
 
     @classmethod

@@ -14,7 +14,7 @@ from rnli_jax import storage
 from rnli_jax.config.presets import frozen
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
-from rnli_jax.data.featurizer import Featurizer, Source
+from rnli_jax.data.featurizer import FeatureSource, Featurizer
 from rnli_jax.data.splits import unseen_part
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.evaluation.scoring import Scorer, held_bytes, scorer_for
@@ -138,7 +138,7 @@ class StoredRun:
         source = self._source(provenance, f"{self.folder} is given --vectors") if self._vectors else None
         return source.name if source else None
 
-    def _source(self, provenance: Provenance, why: str) -> Source | None:
+    def _source(self, provenance: Provenance, why: str) -> FeatureSource | None:
         """Where `--vectors` says, or else where it was in training: a sweep may have several sources."""
         if self._vectors == NO_VECTORS:
             return None

@@ -9,7 +9,7 @@ from rnli_jax import storage
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
-from rnli_jax.data.featurizer import Featurizer, FindSource, OpenSource, Source
+from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource, OpenSource
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.experiment import warm_start
 from rnli_jax.models import MODELS, featurizers
@@ -64,7 +64,7 @@ def prepare_data(
     """The record with its provenances filled in, and the prepared that go with each of them."""
 
     @functools.cache
-    def open_source(origin: _Origin) -> Source:
+    def open_source(origin: _Origin) -> FeatureSource:
         return opener(*origin)
 
     def source_facts(origin: _Origin, member: int) -> dict[str, str]:
@@ -99,7 +99,7 @@ def prepare_data(
         (inputs, origin, inherits), member = list(a_member_of.items())[number]
         provenance = record.provenances[number]
 
-        def find_source(why: str) -> Source:
+        def find_source(why: str) -> FeatureSource:
             if open_source(origin).checksum != provenance.vectors["checksum"]:
                 raise UserError(f"{why}, but {origin.spec} has changed since {folder} was started.")
             return source_for(provenance, open_source(origin))

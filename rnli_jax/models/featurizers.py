@@ -2,7 +2,7 @@
 
 import importlib
 
-from rnli_jax.data.featurizer import Featurizer, Source
+from rnli_jax.data.featurizer import FeatureSource, Featurizer
 from rnli_jax.models import MODELS
 from rnli_jax.util.errors import UserError, missing_extra
 from rnli_jax.util.settings import Settings
@@ -15,7 +15,7 @@ _FEATURIZERS = {
 }
 
 
-def open_source(featurizer: str, spec: str) -> Source:
+def open_source(featurizer: str, spec: str) -> FeatureSource:
     return featurizer_class(featurizer).open_source(spec)
 
 

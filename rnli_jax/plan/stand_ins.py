@@ -16,7 +16,7 @@ from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.vectors import open_vectors
 from rnli_jax.data.word_featurizer import WordFeaturizer
 from rnli_jax.models import MODELS
-from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.elmo.files import RANDOM
 from rnli_jax.models.elmo.layers import ProjectedLSTM, Stacks
 from rnli_jax.models.elmo.sizes import elmo_sizes
@@ -73,7 +73,7 @@ def _stand_in(inputs: tuple[Any, ...], featurizer: str, source: str, max_length:
     read = {"words": _vectors, "wordnet": _wordnet, "elmo": _elmo, "bert": _bert}[featurizer]
     with console.muted():
         words = read(source, corpus.words + inherited)
-    if isinstance(words.architecture, Architecture):
+    if isinstance(words.architecture, BertConfig):
         sides = _in_pieces(corpus, words.architecture, max_length)
     else:
         sides = [side.take(np.arange(len(side)), max_length) for side in (corpus.premises, corpus.hypotheses)]
@@ -128,7 +128,7 @@ def _bert(spec: str, words: int) -> _Words:
     return _Words(table, sizes.vocab_size, sizes, said)
 
 
-def _bert_sizes(spec: str, words: int) -> Architecture:
+def _bert_sizes(spec: str, words: int) -> BertConfig:
     # These need the bert extra, which `featurizer_class` has checked for.
     from rnli_jax.models.bert import checkpoint as bert_checkpoint
     from rnli_jax.models.bert import featurizer as bert
@@ -139,7 +139,7 @@ def _bert_sizes(spec: str, words: int) -> Architecture:
         tiny = bert.BertFeaturizer.build(Inputs(pair, pair, (), ()), bert.Untrained()).architecture
         return dataclasses.replace(tiny, vocab_size=tiny.vocab_size + words)
     if spec in _BERT_BASE and not bert_files.is_local(spec):
-        return Architecture()
+        return BertConfig()
     if (named := _BERT_MINIATURE.fullmatch(spec)) and not bert_files.is_local(spec):
         layers, hidden, heads = map(int, named.groups())
         sizes = {"num_hidden_layers": layers, "hidden_size": hidden, "num_attention_heads": heads}
@@ -154,7 +154,7 @@ def _bert_sizes(spec: str, words: int) -> Architecture:
     return bert_checkpoint.read_architecture(bert_files.read_object(folder / bert_files.CONFIG))
 
 
-def _in_pieces(corpus: Corpus, sizes: Architecture, max_length: int) -> list[Ragged]:
+def _in_pieces(corpus: Corpus, sizes: BertConfig, max_length: int) -> list[Ragged]:
     """Each side between `[CLS]` and `[SEP]`, trimmed so that the pair fits with its three special tokens."""
     from rnli_jax.models.bert.featurizer import trimmed_lengths
 

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from rnli_jax import storage
 from rnli_jax.models.bert import files as bert_files
-from rnli_jax.models.bert.layers import ACTIVATIONS, Architecture, Weights
+from rnli_jax.models.bert.layers import ACTIVATIONS, BertConfig, Weights
 from rnli_jax.models.bert.model import stack_layers
 from rnli_jax.models.bert.tokenizer import WordPieces
 from rnli_jax.util import console
@@ -26,16 +26,16 @@ _FLOATS = ("F64", "F32", "F16", "BF16")
 _POOLER = "pooler.dense"
 
 
-def read_architecture(config: Mapping[str, Any]) -> Architecture:
+def read_architecture(config: Mapping[str, Any]) -> BertConfig:
     for key, plain in _PLAIN_BERT.items():
         if config.get(key, plain) != plain:
             raise UserError(f"Its {key} is {config[key]!r}. Only BERT's own encoder ({plain!r}) can be loaded.")
-    values = {key: config.get(key, default) for key, default in dataclasses.asdict(Architecture()).items()}
+    values = {key: config.get(key, default) for key, default in dataclasses.asdict(BertConfig()).items()}
     for key, value in values.items():
-        kind = type(getattr(Architecture, key))
+        kind = type(getattr(BertConfig, key))
         if type(value) is not kind or (kind is not str and value <= 0):
             raise UserError(f"Its {key} cannot be {value!r}.")
-    sizes = Architecture(**values)
+    sizes = BertConfig(**values)
     if sizes.hidden_act not in ACTIVATIONS:
         raise UserError(f"Its hidden_act, {sizes.hidden_act}, is unknown. {suggest(sizes.hidden_act, ACTIVATIONS)}")
     if sizes.hidden_size % sizes.num_attention_heads:
@@ -79,7 +79,7 @@ def _list_tensors(paths: Sequence[Path]) -> dict[str, _Stored]:
     return found
 
 
-def _choose_tensors(stored: Mapping[str, _Stored], sizes: Architecture) -> dict[str, Any]:
+def _choose_tensors(stored: Mapping[str, _Stored], sizes: BertConfig) -> dict[str, Any]:
     """Those that the model needs, each checked against the config. The heads of other tasks are left."""
     hidden, inner = sizes.hidden_size, sizes.intermediate_size
 
@@ -139,12 +139,12 @@ def _checksum(paths: Sequence[Path]) -> str:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Checkpoint:
+class PretrainedEncoder:
     """Opening one checks all that can be checked without loading the weights."""
 
     name: str
     checksum: str
-    architecture: Architecture
+    architecture: BertConfig
     pieces: WordPieces
     _tensors: Mapping[str, Any]
 

@@ -12,18 +12,18 @@ from numpy.typing import NDArray
 from rnli_jax import storage
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded, WordTable
-from rnli_jax.data.featurizer import Featurizer, FindSource, Source
+from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, spaced
-from rnli_jax.models.bert.checkpoint import Checkpoint, read_architecture
-from rnli_jax.models.bert.layers import Architecture
+from rnli_jax.models.bert.checkpoint import PretrainedEncoder, read_architecture
+from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.bert.tokenizer import WordPieces, read_tokenizer
 from rnli_jax.storage import Location
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
-_TINY = Architecture(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64)
+_TINY = BertConfig(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64)
 _SPECIAL_TOKENS = 3  # in a pair
 _LOW_COVERAGE = 90.0
 
@@ -61,7 +61,7 @@ def _enclosed(sentences: Ragged, lengths: NDArray[np.int32], opening: int, closi
 @dataclasses.dataclass(frozen=True, eq=False)
 class BertFeaturizer(Featurizer):
     pieces: WordPieces
-    sizes: Architecture
+    sizes: BertConfig
     pretrained: bool
 
     name = "bert"
@@ -69,18 +69,18 @@ class BertFeaturizer(Featurizer):
     source_key = "model.pretrained"
 
     @staticmethod
-    def open_source(spec: str) -> Source:
+    def open_source(spec: str) -> FeatureSource:
         if spec == Untrained().name:
             console.warn("model.pretrained=random is a tiny untrained BERT. Name a checkpoint for real results.")
             return Untrained()
         try:
-            return Checkpoint.open(spec)
+            return PretrainedEncoder.open(spec)
         except UserError as error:
             raise type(error)(f"model.pretrained={spec}: {error}") from error
 
     @classmethod
-    def build(cls, inputs: Inputs, source: Source) -> Self:
-        if isinstance(source, Checkpoint):
+    def build(cls, inputs: Inputs, source: FeatureSource) -> Self:
+        if isinstance(source, PretrainedEncoder):
             return cls(source.pieces, source.architecture, pretrained=True)
         sentences = {*inputs.train.pairs.premises, *inputs.train.pairs.hypotheses}
         # BERT would take a whole sentence of Thai or kana for one word, and the vocabulary is exported.
@@ -153,7 +153,7 @@ class BertFeaturizer(Featurizer):
         return () if self.pretrained else self.trained_words
 
     @property
-    def architecture(self) -> Architecture:
+    def architecture(self) -> BertConfig:
         return self.sizes
 
     @property

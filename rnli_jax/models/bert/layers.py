@@ -51,7 +51,7 @@ KEEP_PRODUCTS = jax.checkpoint_policies.save_only_these_names("product")
 
 
 @dataclasses.dataclass(frozen=True)
-class Architecture:
+class BertConfig:
     """The shape of a BERT, under the names of a checkpoint's `config.json` and with its defaults."""
 
     vocab_size: int = 30522
@@ -80,7 +80,7 @@ def encoder_layer(
     *,
     lengths: Array,
     longest: Array | None,
-    architecture: Architecture,
+    architecture: BertConfig,
     dropout: float,
     outputs: int | None = None,
 ) -> Array:

@@ -14,7 +14,7 @@ from rnli_jax.models.base import PairModel
 from rnli_jax.models.bert.layers import (
     DROPOUTS_IN_A_LAYER,
     KEEP_PRODUCTS,
-    Architecture,
+    BertConfig,
     Weights,
     encoder_layer,
     layer_norm,
@@ -60,7 +60,7 @@ def _new_norm(features: int) -> Weights:
     return {"scale": jnp.ones(features), "bias": jnp.zeros(features)}
 
 
-def _new_layer(key: Array, architecture: Architecture) -> Weights:
+def _new_layer(key: Array, architecture: BertConfig) -> Weights:
     hidden, inner = architecture.hidden_size, architecture.intermediate_size
     keys = jax.random.split(key, 4)
     return {
@@ -73,7 +73,7 @@ def _new_layer(key: Array, architecture: Architecture) -> Weights:
     }
 
 
-def _new_layers(key: Array, architecture: Architecture, count: int) -> Weights:
+def _new_layers(key: Array, architecture: BertConfig, count: int) -> Weights:
     """In the layout of `stack_layers`."""
     layers = jax.vmap(lambda key: _new_layer(key, architecture))(jax.random.split(key, count))
     return jax.tree.map(lambda leaf: leaf.ravel() if leaf.ndim == 2 else leaf, layers)
@@ -82,7 +82,7 @@ def _new_layers(key: Array, architecture: Architecture, count: int) -> Weights:
 class Encoder(nn.Module):
     """From sequences to the pooled state of their `[CLS]`. Dropout is on when `apply` has a `dropout` key."""
 
-    architecture: Architecture
+    architecture: BertConfig
     dropout: float
     dtype: jnp.dtype
 
@@ -152,7 +152,7 @@ class Bert(PairModel):
     @staticmethod
     def operations_per_token(hidden: int) -> float:
         # The checkpoint is not open yet. Those of the presets have a layer for each 64 units, up to BERT-base.
-        width = min(hidden, Architecture.hidden_size)
+        width = min(hidden, BertConfig.hidden_size)
         return 3 * 2 * 12 * width**2 * width / 64
 
     @property

@@ -11,7 +11,7 @@ from rnli_jax.data.encoding import Encoded, encode
 from rnli_jax.data.featurizer import Featurizer, FindSource
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.vocabulary import Vocabulary
-from rnli_jax.models.elmo.layers import Architecture
+from rnli_jax.models.elmo.layers import ElmoArchitecture
 from rnli_jax.models.elmo.source import Elmo, open_elmo
 from rnli_jax.storage import Location
 from rnli_jax.util.errors import UserError
@@ -22,7 +22,7 @@ class ElmoFeaturizer(Featurizer):
     """A run stores its words' vectors, but not the LSTMs, which in the original model take 300 MB."""
 
     vocabulary: Vocabulary
-    _architecture: Architecture
+    _architecture: ElmoArchitecture
 
     name = "elmo"
     extra = "elmo"
@@ -39,9 +39,9 @@ class ElmoFeaturizer(Featurizer):
 
     @classmethod
     def load(cls, folder: Location, find_source: FindSource | None = None) -> Self:
-        keys = [field.name for field in dataclasses.fields(Architecture)]
+        keys = [field.name for field in dataclasses.fields(ElmoArchitecture)]
         stored = storage.read_json(folder / "elmo.json", *keys)
-        return cls(Vocabulary.load(folder, find_source), Architecture(*(stored[key] for key in keys)))
+        return cls(Vocabulary.load(folder, find_source), ElmoArchitecture(*(stored[key] for key in keys)))
 
     def alphabetical(self) -> Self:
         return dataclasses.replace(self, vocabulary=self.vocabulary.alphabetical())
@@ -68,5 +68,5 @@ class ElmoFeaturizer(Featurizer):
         return self.vocabulary.words
 
     @property
-    def architecture(self) -> Architecture:
+    def architecture(self) -> ElmoArchitecture:
         return self._architecture

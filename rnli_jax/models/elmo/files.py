@@ -13,7 +13,7 @@ from rnli_jax import storage
 from rnli_jax.data.download import Remote, data_folders, download
 from rnli_jax.data.files import reporting_faults
 from rnli_jax.data.mirror import local_file
-from rnli_jax.models.elmo.layers import Architecture
+from rnli_jax.models.elmo.layers import ElmoArchitecture
 from rnli_jax.util.errors import UserError, missing_extra
 
 # As `model.pretrained`: an untrained model, which has no files.
@@ -43,8 +43,8 @@ class Files(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
-    architecture: Architecture
+class ElmoOptions:
+    architecture: ElmoArchitecture
     characters_per_word: int
     character_width: int
     filters: Sequence[Sequence[int]]  # the width and the count of each size
@@ -112,7 +112,7 @@ def _is_clip(value: Any) -> bool:
     return value is None or (type(value) in (int, float) and 0 < value < np.inf)
 
 
-def read_options(path: Path) -> Options:
+def read_options(path: Path) -> ElmoOptions:
     with reporting_faults(path):
         content = path.read_bytes()
     try:
@@ -138,8 +138,8 @@ def read_options(path: Path) -> Options:
     def are_filters(value: Any) -> bool:
         return isinstance(value, list) and bool(value) and all(map(is_filter, value))
 
-    return Options(
-        Architecture(
+    return ElmoOptions(
+        ElmoArchitecture(
             activation=option("char_cnn.activation", lambda value: value in ("relu", "tanh"), "relu or tanh"),
             cell_clip=option("lstm.cell_clip", _is_clip, "a number above 0, or null"),
             projection_clip=option("lstm.proj_clip", _is_clip, "a number above 0, or null"),
@@ -155,7 +155,7 @@ def read_options(path: Path) -> Options:
     )
 
 
-def read_weights(files: Files, options: Options) -> Arrays:
+def read_weights(files: Files, options: ElmoOptions) -> Arrays:
     """The arrays that the options call for. The file must hold no further layer."""
     try:
         import h5py  # no other model needs it

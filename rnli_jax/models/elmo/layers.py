@@ -21,7 +21,7 @@ _FORGET_BIAS = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Architecture:
+class ElmoArchitecture:
     """What the shapes of the weights do not tell. A clip of None is no clip."""
 
     activation: str
@@ -74,7 +74,7 @@ class State(NamedTuple):
     backward: Sequence[Memory]
 
 
-def embed_words(architecture: Architecture, cnn: CharacterCNN, characters: Array) -> jax.Array:
+def embed_words(architecture: ElmoArchitecture, cnn: CharacterCNN, characters: Array) -> jax.Array:
     """Each word's context-free vector, from `(words, characters)` ids. The ids that pad a word count as well."""
     embedded = jnp.asarray(cnn.characters)[characters]
 
@@ -96,7 +96,7 @@ def zero_state(stacks: Stacks, rows: int) -> State:
 
 
 def read_sentences(
-    architecture: Architecture, stacks: Stacks, vectors: Array, lengths: Array, longest: Array | None, state: State
+    architecture: ElmoArchitecture, stacks: Stacks, vectors: Array, lengths: Array, longest: Array | None, state: State
 ) -> tuple[jax.Array, State]:
     """Runs both stacks over sentences, each between `<S>` and `</S>`.
 
@@ -125,7 +125,7 @@ def read_sentences(
 
 
 def _run_stack(
-    architecture: Architecture,
+    architecture: ElmoArchitecture,
     layers: Sequence[ProjectedLSTM],
     sequence: jax.Array,
     lengths: jax.Array,
@@ -142,7 +142,7 @@ def _run_stack(
 
 
 def _run_layer(
-    architecture: Architecture,
+    architecture: ElmoArchitecture,
     layer: ProjectedLSTM,
     sequence: jax.Array,
     lengths: jax.Array,

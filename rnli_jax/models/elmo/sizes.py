@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from rnli_jax.models.elmo.files import find_files, read_options
-from rnli_jax.models.elmo.layers import Architecture
+from rnli_jax.models.elmo.layers import ElmoArchitecture
 
 
 class ElmoSizes(NamedTuple):
-    architecture: Architecture
+    architecture: ElmoArchitecture
     layers: int
     cells: int
     width: int
@@ -18,7 +18,7 @@ class ElmoSizes(NamedTuple):
         return 2 * 2 * self.layers * (4 * 2 + 1) * self.cells * self.width
 
 
-_AS_PUBLISHED = Architecture("relu", cell_clip=3, projection_clip=3, skips=True)
+_AS_PUBLISHED = ElmoArchitecture("relu", cell_clip=3, projection_clip=3, skips=True)
 # The names of their files give these.
 _NAMED = {
     "elmo-original": ElmoSizes(_AS_PUBLISHED, layers=2, cells=4096, width=512),

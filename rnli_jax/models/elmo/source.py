@@ -18,20 +18,28 @@ from rnli_jax.models.elmo.files import (
     NAMED_MODELS,
     RANDOM,
     Arrays,
-    Options,
+    ElmoOptions,
     find_files,
     read_options,
     read_weights,
 )
-from rnli_jax.models.elmo.layers import Architecture, CharacterCNN, Highway, Linear, ProjectedLSTM, Stacks, embed_words
+from rnli_jax.models.elmo.layers import (
+    CharacterCNN,
+    ElmoArchitecture,
+    Highway,
+    Linear,
+    ProjectedLSTM,
+    Stacks,
+    embed_words,
+)
 from rnli_jax.util import console
 
 # The ids after those of the bytes.
 _BEGIN_SENTENCE, _END_SENTENCE, _BEGIN_WORD, _END_WORD, _PADDING = range(256, CHARACTERS)
 # The CNN always takes this many words, so that it is compiled once and its memory is bounded.
 _CHUNK = 128
-_TINY = Options(
-    Architecture("relu", cell_clip=3, projection_clip=3, skips=True),
+_TINY = ElmoOptions(
+    ElmoArchitecture("relu", cell_clip=3, projection_clip=3, skips=True),
     characters_per_word=50,
     character_width=8,
     filters=((1, 16), (2, 16), (3, 32)),
@@ -47,7 +55,7 @@ _embed_words = jax.jit(embed_words, static_argnums=0)
 class Elmo:
     """Attributes are those of `Vectors`, and the frozen weights of the two LSTM stacks."""
 
-    def __init__(self, name: str, options: Options, arrays: Arrays) -> None:
+    def __init__(self, name: str, options: ElmoOptions, arrays: Arrays) -> None:
         self.name, self.dim, self.checksum = name, options.width, _checksum(options, arrays)
         self.architecture = options.architecture
         self._options, self._arrays = options, arrays
@@ -113,7 +121,7 @@ def open_elmo(spec: str) -> Elmo:
     return Elmo(spec if spec in NAMED_MODELS else str(storage.locate(spec)), options, read_weights(files, options))
 
 
-def _random_weights(options: Options) -> Arrays:
+def _random_weights(options: ElmoOptions) -> Arrays:
     generator = np.random.RandomState(0)  # unlike Generator, its streams are promised never to change
 
     def draw(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -124,7 +132,7 @@ def _random_weights(options: Options) -> Arrays:
     return {name: draw(name, shape) for name, shape in options.shapes().items()}
 
 
-def _checksum(options: Options, arrays: Arrays) -> str:
+def _checksum(options: ElmoOptions, arrays: Arrays) -> str:
     digest = hashlib.sha256(json.dumps(dataclasses.asdict(options)).encode())
     for name in options.shapes():
         digest.update(arrays[name].data)
