@@ -7,8 +7,8 @@ import os
 
 from rnli_jax.parallel import runtime
 from rnli_jax.plan import compilers
-from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import Topology
+from rnli_jax.plan.gpus import GpuTopology
 from rnli_jax.util.errors import UserError
 
 
@@ -16,14 +16,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.shards < 1:
         raise UserError(f"--shards must be at least 1, not {arguments.shards}.")
     text = arguments.topology
-    topology = None if text is None else Cards.parse(text) or Topology.parse(text)
+    topology = None if text is None else GpuTopology.parse(text) or Topology.parse(text)
     os.environ["RNLI_OFFLINE"] = "1"  # a plan reads what is at hand, and downloads nothing
-    compiler = compilers.for_gpus if isinstance(topology, Cards) else compilers.for_tpus
+    compiler = compilers.for_gpus if isinstance(topology, GpuTopology) else compilers.for_tpus
     with compiler() if topology else contextlib.nullcontext():
         print(_planned(arguments, topology))
 
 
-def _planned(arguments: argparse.Namespace, topology: Topology | Cards | None) -> str:
+def _planned(arguments: argparse.Namespace, topology: Topology | GpuTopology | None) -> str:
     from rnli_jax.config.files import load_experiment
     from rnli_jax.config.presets import as_settings
     from rnli_jax.plan import machine, summary, text

@@ -1,1 +1,1 @@
-"""`rnli plan`: compiles a sweep for a machine that need not be here, and says what it would take."""
+"""`rnli plan`: compiles a sweep for hardware that need not be present, and estimates its memory and time."""

@@ -1,18 +1,18 @@
-"""TPU chips and the slices that they come in. This needs no JAX."""
+"""TPU chips and their slice topologies. Imports no JAX."""
 
 import math
 import re
 from typing import NamedTuple
 
-from rnli_jax.plan.cards import CARDS
+from rnli_jax.plan.gpus import GPUS
 from rnli_jax.util.errors import UserError, suggest
 
 Shape = tuple[int, ...]
 
 GIB = 1 << 30
-_FLAT = ((1, 1), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
-_OLD = ((2, 2), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
-_SOLID = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4), (4, 4, 4), (4, 4, 8), (4, 8, 8), (8, 8, 8), (8, 8, 16))
+_SHAPES_2D = ((1, 1), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
+_SHAPES_V2 = ((2, 2), (4, 4), (4, 8), (8, 8), (8, 16), (16, 16))
+_SHAPES_3D = ((2, 2, 1), (2, 2, 2), (2, 2, 4), (2, 4, 4), (4, 4, 4), (4, 4, 8), (4, 8, 8), (8, 8, 8), (8, 8, 16))
 _POD = ((8, 16, 16), (16, 16, 16))
 _CUBE = 4
 
@@ -22,9 +22,9 @@ class Chip(NamedTuple):
 
     Attributes:
         memory: The GiB of each device that XLA's compiler lets a program use.
-        operations: A second, in bfloat16.
-        bandwidth: Bytes a second, to and from its memory.
-        cores: What gcloud's names count. JAX sees the two of a v4 or a v5p as one device.
+        operations: Peak FLOP/s in bfloat16.
+        bandwidth: Memory bandwidth, in bytes/s.
+        cores: TensorCores per chip, which gcloud's names count. JAX sees the two of a v4 or a v5p as one device.
     """
 
     memory: float
@@ -36,13 +36,13 @@ class Chip(NamedTuple):
 
 
 CHIPS = {
-    "v2": Chip(7.48, 46e12, 700e9, _OLD, cores=2, devices=2),
-    "v3": Chip(15.48, 123e12, 900e9, (*_OLD, (16, 32), (32, 32)), cores=2, devices=2),
-    "v4": Chip(30.75, 275e12, 1200e9, (*_SOLID, *_POD), cores=2),
-    "v5e": Chip(15.75, 197e12, 819e9, _FLAT),
-    "v5p": Chip(95.74, 459e12, 2765e9, (*_SOLID, *_POD, (16, 16, 24)), cores=2),
-    "v6e": Chip(31.25, 918e12, 1640e9, _FLAT),
-    "tpu7x": Chip(94.74, 2307e12, 7380e9, (*_SOLID, *_POD, (16, 24, 24)), cores=2, devices=2),
+    "v2": Chip(7.48, 46e12, 700e9, _SHAPES_V2, cores=2, devices=2),
+    "v3": Chip(15.48, 123e12, 900e9, (*_SHAPES_V2, (16, 32), (32, 32)), cores=2, devices=2),
+    "v4": Chip(30.75, 275e12, 1200e9, (*_SHAPES_3D, *_POD), cores=2),
+    "v5e": Chip(15.75, 197e12, 819e9, _SHAPES_2D),
+    "v5p": Chip(95.74, 459e12, 2765e9, (*_SHAPES_3D, *_POD, (16, 16, 24)), cores=2),
+    "v6e": Chip(31.25, 918e12, 1640e9, _SHAPES_2D),
+    "tpu7x": Chip(94.74, 2307e12, 7380e9, (*_SHAPES_3D, *_POD, (16, 24, 24)), cores=2, devices=2),
 }
 _OTHER_NAMES = {"v5litepod": "v5e", "v7x": "tpu7x"}
 
@@ -63,11 +63,11 @@ class Topology(NamedTuple):
         if not found:
             raise UserError(
                 "--topology takes CHIP:SHAPE as in v5e:4x4, a name such as v5litepod-16, or GPUs as in "
-                f"{' or '.join(f'{kind}:8' for kind in CARDS)}, not {text!r}."
+                f"{' or '.join(f'{kind}:8' for kind in GPUS)}, not {text!r}."
             )
         generation = _OTHER_NAMES.get(found[1], found[1])
         if generation not in CHIPS:
-            raise UserError(f"--topology: there is no TPU or GPU called {found[1]}. {suggest(found[1], CHIPS | CARDS)}")
+            raise UserError(f"--topology: there is no TPU or GPU called {found[1]}. {suggest(found[1], CHIPS | GPUS)}")
         chip = CHIPS[generation]
         by_cores = {math.prod(shape) * chip.cores: shape for shape in chip.shapes}
         shape = tuple(map(int, found[2].split("x"))) if found[2] else by_cores.get(int(found[3]), ())
@@ -86,10 +86,10 @@ class Topology(NamedTuple):
 
     @property
     def in_cubes(self) -> bool:
-        """Whether its links wrap around."""
+        """Whether the slice is made of whole 4x4x4 cubes, so that its links wrap around."""
         return _is_whole_cubes(self.shape, self.chip)
 
-    def and_smaller(self) -> list["Topology"]:
+    def sizes_up_to(self) -> list["Topology"]:
         usual = (Topology(self.generation, shape) for shape in self.chip.shapes)
         return [*(each for each in usual if each.devices < self.devices), self]
 
@@ -98,6 +98,6 @@ class Topology(NamedTuple):
 
 
 def _is_whole_cubes(shape: Shape, chip: Chip) -> bool:
-    """A three-dimensional pod can be cut into any box of these."""
+    """A three-dimensional pod can be sliced into any box of whole cubes."""
     pod = chip.shapes[-1]
     return len(shape) == len(pod) == 3 and not any(n % _CUBE for n in shape) and 0 < math.prod(shape) <= math.prod(pod)

@@ -1,4 +1,4 @@
-"""Lets libtpu or the CUDA plugin act as a compiler alone, on a machine that may have no accelerator."""
+"""Sets up libtpu or the CUDA plugin to compile on a machine that may have no accelerator."""
 
 import contextlib
 import importlib.util
@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from rnli_jax.util.errors import missing_extra
 
@@ -14,7 +15,7 @@ _STANDARD_ERROR = 2
 
 @contextlib.contextmanager
 def for_tpus() -> Iterator[None]:
-    """Enter it before JAX is imported."""
+    """Must be entered before JAX is imported."""
     if not importlib.util.find_spec("libtpu"):
         raise missing_extra("--topology needs XLA's TPU compiler", "tpu")
     os.environ["JAX_PLATFORMS"] = "cpu"
@@ -27,29 +28,28 @@ def for_tpus() -> Iterator[None]:
 
 @contextlib.contextmanager
 def for_gpus() -> Iterator[None]:
-    """Enter it before JAX is imported."""
+    """Must be entered before JAX is imported."""
     if not any(map(importlib.util.find_spec, ("jax_cuda12_plugin", "jax_cuda13_plugin"))):
         raise missing_extra("--topology needs XLA's GPU compiler", "cuda")
     os.environ["JAX_PLATFORMS"] = "cpu"
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # which asks the driver
-    # Tuning kernels, and sizing CUB's sort, would both need a card.
+    # Tuning kernels, and sizing CUB's sort, would both need a GPU.
     flags = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false"
     os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
-    with hushed():  # as it loads, the plugin says several times that there is no driver
+    with silenced_stderr():  # as it loads, the plugin says several times that there is no driver
         importlib.import_module("jax").devices()
     yield
 
 
 @contextlib.contextmanager
-def hushed() -> Iterator[None]:
-    """Discards what native code writes to standard error. Its failures come as exceptions too."""
+def silenced_stderr() -> Iterator[None]:
+    """Discards what native code writes to standard error. Real failures still raise exceptions."""
     sys.stderr.flush()
     kept = os.dup(_STANDARD_ERROR)
-    nothing = os.open(os.devnull, os.O_WRONLY)
     try:
-        os.dup2(nothing, _STANDARD_ERROR)
+        with Path(os.devnull).open("wb") as null:
+            os.dup2(null.fileno(), _STANDARD_ERROR)
         yield
     finally:
         os.dup2(kept, _STANDARD_ERROR)
         os.close(kept)
-        os.close(nothing)

@@ -1,4 +1,4 @@
-"""What a plan is made for: a TPU slice or some GPUs that are only described, or this machine."""
+"""The hardware that a plan targets: this machine, or a TPU slice or GPUs that need not be present."""
 
 import dataclasses
 import time
@@ -13,22 +13,22 @@ from rnli_jax.experiment.estimate import product_rate
 from rnli_jax.parallel import capacity, runtime
 from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan import compilers
-from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import GIB, Topology
+from rnli_jax.plan.gpus import GpuTopology
 
 _ON_ONE_HOST = ((1, 1), (2, 4))  # of a v5e or a v6e. Any other slice has four chips to a host.
 
 
 @dataclasses.dataclass(frozen=True)
-class Machine:
-    """`memory` is in bytes, and the two rates are a second. All three are for one device."""
+class Hardware:
+    """`memory` (bytes), `operations` (FLOP/s) and `bandwidth` (bytes/s) are per device."""
 
     name: str
     devices: Sequence[Any]
     memory: int
     operations: float
     bandwidth: float
-    topology: Topology | Cards | None = None
+    topology: Topology | GpuTopology | None = None
 
     @property
     def platform(self) -> str:
@@ -38,20 +38,19 @@ class Machine:
         return capacity.room(memory_mb, self.memory, self.platform)
 
 
-def described(topology: Topology | Cards) -> Machine:
-    return _gpus(topology) if isinstance(topology, Cards) else _slice(topology)
+def described(topology: Topology | GpuTopology) -> Hardware:
+    return _gpus(topology) if isinstance(topology, GpuTopology) else _slice(topology)
 
 
-def _gpus(cards: Cards) -> Machine:
-    card, layout = cards.card, f"1x1x{cards.devices}"
-    with compilers.hushed():
-        devices = topologies.get_topology_desc(
-            platform="cuda", target_config=card.target_config(), topology=layout
-        ).devices
-    return Machine(str(cards), devices, int(runtime.GPU_SHARE * card.memory), card.operations, card.bandwidth, cards)
+def _gpus(gpus: GpuTopology) -> Hardware:
+    spec, layout = gpus.spec, f"1x1x{gpus.devices}"
+    with compilers.silenced_stderr():
+        found = topologies.get_topology_desc(platform="cuda", target_config=spec.target_config(), topology=layout)
+    memory = int(runtime.GPU_SHARE * spec.memory)
+    return Hardware(str(gpus), found.devices, memory, spec.operations, spec.bandwidth, gpus)
 
 
-def _slice(topology: Topology) -> Machine:
+def _slice(topology: Topology) -> Hardware:
     chip, options = topology.chip, dict[str, Any]()
     if topology.shape in _ON_ONE_HOST:
         options["chips_per_host_bounds"] = (*topology.shape, 1)
@@ -59,17 +58,17 @@ def _slice(topology: Topology) -> Machine:
         options["chip_config_name"] = "megacore"
     if topology.in_cubes:
         options["wrap"] = (True, True, True)
-    with compilers.hushed():
+    with compilers.silenced_stderr():
         devices = topologies.get_topology_desc(str(topology), "tpu", **options).devices
     rates = chip.operations / chip.devices, chip.bandwidth / chip.devices
-    return Machine(str(topology), devices, int(chip.memory * GIB), *rates, topology)
+    return Hardware(str(topology), devices, int(chip.memory * GIB), *rates, topology)
 
 
-def local() -> Machine:
-    """Its rates are measured. CPU devices share the cores."""
+def local() -> Hardware:
+    """This machine, with measured rates. CPU devices share the cores."""
     on_cpu = jax.default_backend() == "cpu"
     operations = product_rate() / jax.device_count() if on_cpu else product_rate(size=8192)
-    return Machine(describe_machine(), jax.devices(), capacity.device_memory(), operations, _bandwidth())
+    return Hardware(describe_machine(), jax.devices(), capacity.device_memory(), operations, _bandwidth())
 
 
 def _bandwidth(numbers: int = 1 << 25, repeats: int = 3) -> float:

@@ -1,4 +1,4 @@
-"""Cuts groups of members into blocks as training would, and works out what each block takes."""
+"""Splits groups of members into blocks as training would, and works out each block's memory and time."""
 
 import dataclasses
 import functools
@@ -9,17 +9,18 @@ import jax
 from rnli_jax.config.keys import TRACED
 from rnli_jax.experiment import memory
 from rnli_jax.plan.compiling import Compiled, compile_step
-from rnli_jax.plan.machine import Machine
+from rnli_jax.plan.machine import Hardware
 from rnli_jax.plan.stand_ins import stand_in
-from rnli_jax.plan.timing import Effort
+from rnli_jax.plan.timing import StepCost
 from rnli_jax.training.block import Block
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
+from rnli_jax.util.wording import counted
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Kind:
-    """What holds for any block of members that differ only in traced settings. `sample` is a block of one."""
+class GroupProfile:
+    """The costs shared by members that differ only in traced settings. `sample` is a block with one of them."""
 
     sample: Block
     assumptions: Sequence[str]
@@ -29,30 +30,30 @@ class Kind:
         return memory.Footprint.of(self.sample)
 
     @functools.cached_property
-    def effort(self) -> Effort:
-        return Effort.of(self.sample)
+    def step_cost(self) -> StepCost:
+        return StepCost.of(self.sample)
 
     def blocks(
         self,
         members: Sequence[Settings],
-        machine: Machine,
+        machine: Hardware,
         compile_one: Callable[[Block], int | None] = lambda block: None,
     ) -> list[Block]:
-        """With no `compile_one`, it goes by shapes alone."""
+        """The blocks that training would form. Without `compile_one`, memory is estimated from array shapes."""
         whole = dataclasses.replace(self.sample, members=members, devices=machine.devices)
         return memory.arrange(whole, self.footprint, machine.room(whole.settings["mesh.memory_mb"]), compile_one).blocks
 
-    def seconds(self, block: Block, machine: Machine) -> float:
-        return self.sample.planned_steps * self.effort.step_seconds(block, machine)
+    def seconds(self, block: Block, machine: Hardware) -> float:
+        return self.sample.planned_steps * self.step_cost.step_seconds(block, machine)
 
 
 @dataclasses.dataclass(frozen=True)
-class Need:
-    """Bytes on each device: for the step, its arguments included, and for what is kept outside it."""
+class MemoryUse:
+    """Bytes per device: for the step and its arguments, and for arrays kept outside the step."""
 
     step: int
     outside: int
-    refused: bool
+    compile_failed: bool
 
     @property
     def total(self) -> int:
@@ -60,10 +61,10 @@ class Need:
 
 
 class Planner:
-    def __init__(self, machine: Machine, inherited: Mapping[str, int] | None = None) -> None:
+    def __init__(self, machine: Hardware, inherited: Mapping[str, int] | None = None) -> None:
         """`inherited` is a `Lineup`'s."""
         self.machine, self._inherited = machine, inherited or {}
-        self._kinds: dict[Hashable, Kind] = {}
+        self._profiles: dict[Hashable, GroupProfile] = {}
         self._compiled: dict[Hashable, Compiled] = {}
         self._programs: dict[Hashable, Hashable] = {}
 
@@ -71,33 +72,33 @@ class Planner:
     def compilations(self) -> int:
         return len(self._compiled)
 
-    def kind(self, settings: Settings) -> Kind:
+    def profile(self, settings: Settings) -> GroupProfile:
         key = tuple(value for name, value in settings.items() if name not in TRACED)
-        if key not in self._kinds:
+        if key not in self._profiles:
             train, classes, assumptions = stand_in(settings, self._inherited.get(settings["train.init_from"], 0))
-            self._kinds[key] = Kind(Block([settings], classes, train, self.machine.devices), assumptions)
-        return self._kinds[key]
+            self._profiles[key] = GroupProfile(Block([settings], classes, train, self.machine.devices), assumptions)
+        return self._profiles[key]
 
     def blocks(self, members: Sequence[Settings]) -> list[Block]:
-        """Of one group."""
-        return self.kind(members[0]).blocks(members, self.machine, lambda block: self._compile(block).working)
+        """The blocks of one group of members."""
+        return self.profile(members[0]).blocks(members, self.machine, lambda block: self._compile(block).working)
 
-    def need(self, block: Block) -> Need:
-        footprint, layout = self.kind(block.settings).footprint, block.layout
+    def memory_use(self, block: Block) -> MemoryUse:
+        footprint, layout = self.profile(block.settings).footprint, block.layout
         local, compiled = layout.members_on_each(len(block.members)), self._compile(block)
         # A set that is being scored has a table of its own.
         outside = local * (footprint.held - footprint.state) + footprint.shared
         if compiled.working is not None:
-            return Need(compiled.bytes or 0, outside, refused=False)
+            return MemoryUse(compiled.bytes or 0, outside, compile_failed=False)
         estimated = footprint.on_each_device(len(block.members), layout, block.in_turn) - outside
-        return Need(max(compiled.bytes or estimated, local * footprint.state), outside, refused=True)
+        return MemoryUse(max(compiled.bytes or estimated, local * footprint.state), outside, compile_failed=True)
 
     def fits(self, block: Block) -> bool:
-        need = self.need(block)
-        return not need.refused and need.total <= self.machine.memory
+        use = self.memory_use(block)
+        return not use.compile_failed and use.total <= self.machine.memory
 
     def _compile(self, block: Block) -> Compiled:
-        """Blocks with one learner, one layout and arguments of the same shapes have one program."""
+        """Compiles once for all blocks with the same learner, layout and argument shapes."""
         layout, local = block.layout, block.layout.members_on_each(len(block.members))
         mapped = (layout, local, block.in_turn or local == 1)
         alike = (block.train, block.learner, block.batch_size, block.settings["data.batching"], *mapped)
@@ -106,6 +107,8 @@ class Planner:
             self._programs[alike] = (block.learner, *mapped, shapes)
         if (program := self._programs[alike]) not in self._compiled:
             names = f"{block.settings['model.name']} with {block.settings['method.name']}"
-            console.note(f"compiling {names} for a mesh of {layout.grid} x {layout.data}, {local:,} on each device")
+            console.note(
+                f"compiling {names} for a mesh of {layout.grid} x {layout.data}, {counted(local, 'member')} per device"
+            )
             self._compiled[program] = compile_step(block)
         return self._compiled[program]

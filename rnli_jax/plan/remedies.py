@@ -1,4 +1,4 @@
-"""For the members that do not fit, one setting with which they all do. Each is checked by compiling."""
+"""Finds one config change that makes all oversized members fit in memory, and checks it by compiling."""
 
 import functools
 import itertools
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rnli_jax.parallel.capacity import MB
-from rnli_jax.plan.machine import Machine
+from rnli_jax.plan.machine import Hardware
 from rnli_jax.plan.planner import Planner
 from rnli_jax.training.block import Block
 from rnli_jax.util.settings import Settings
@@ -28,8 +28,8 @@ def _halvings(value: int, least: int = 1) -> Iterator[int]:
         yield value
 
 
-def _candidates(blocks: Sequence[Block], machine: Machine) -> Iterator[tuple[str, Iterator[int]]]:
-    """First those that leave the results as they are."""
+def _candidates(blocks: Sequence[Block], machine: Hardware) -> Iterator[tuple[str, Iterator[int]]]:
+    """Each key to try, with falling values. Keys that do not affect the results come first."""
 
     def most(key: str) -> int:
         return max(block.settings[key] for block in blocks)
@@ -54,12 +54,12 @@ def find_remedy(groups: _Groups, planner: Planner) -> Remedy | None:
     for key, values in _candidates([planner.blocks(group)[0] for group in groups], planner.machine):
         if (value := _highest_fit(list(values), functools.partial(lowered, key), planner)) is not None:
             blocks = (block for group in lowered(key, value) for block in planner.blocks(group))
-            return Remedy(key, value, max(planner.need(block).total for block in blocks))
+            return Remedy(key, value, max(planner.memory_use(block).total for block in blocks))
     return None
 
 
 def _highest_fit(values: Sequence[int], groups_with: Callable[[int], _Groups], planner: Planner) -> int | None:
-    """Of falling values. Shapes overstate the need, so the search starts where they fit and then goes back up."""
+    """The largest of the falling `values` that fits. Shapes overstate memory, so it searches up from where they fit."""
 
     def fits(value: int) -> bool:
         return all(planner.fits(block) for group in groups_with(value) for block in planner.blocks(group))
@@ -71,7 +71,7 @@ def _highest_fit(values: Sequence[int], groups_with: Callable[[int], _Groups], p
 
 
 def _seems_to_fit(group: Sequence[Settings], planner: Planner) -> bool:
-    """By shapes alone, which spares compiling what is hopeless."""
-    kind, machine = planner.kind(group[0]), planner.machine
-    blocks = kind.blocks(group, machine)
-    return all(kind.footprint.on_each_device(len(block.members), block.layout) <= machine.memory for block in blocks)
+    """An estimate from array shapes, which saves compiling hopeless candidates."""
+    profile, machine = planner.profile(group[0]), planner.machine
+    blocks = profile.blocks(group, machine)
+    return all(profile.footprint.on_each_device(len(block.members), block.layout) <= machine.memory for block in blocks)

@@ -1,93 +1,84 @@
-"""Deals a sweep out to shards, and looks for the slices that would waste least on it."""
+"""Assigns a sweep's members to shards, and searches for the most efficient number and size of slices."""
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rnli_jax.experiment import planning
-from rnli_jax.plan.cards import Cards
 from rnli_jax.plan.chips import Topology
-from rnli_jax.plan.planner import Kind, Planner
+from rnli_jax.plan.gpus import GpuTopology
+from rnli_jax.plan.machine import Hardware
+from rnli_jax.plan.planner import GroupProfile, Planner
 from rnli_jax.util.settings import Settings
 
 _MOST_SHARDS = 64
 # Advice must cut the product of the time and the cost by this much, since both are only estimates.
-_WORTH_SAYING = 0.8
+_ADVICE_THRESHOLD = 0.8
 
-# For each shard that has members, its groups.
-Shares = Mapping[int, Sequence[Sequence[int]]]
+# The groups of members in each non-empty shard.
+Assignment = Mapping[int, Sequence[Sequence[int]]]
 
 
-class Rental(NamedTuple):
-    """Slices, one for each shard. Each is paid for until its own shard is done."""
+class SliceOption(NamedTuple):
+    """One slice per shard, with the estimated cost. Each slice is paid for until its own shard is done."""
 
-    topology: Topology | Cards
+    topology: Topology | GpuTopology
     shards: int
     seconds: float
     device_seconds: float
     idle_devices: int
 
     @property
-    def burden(self) -> float:
+    def time_times_cost(self) -> float:
         return self.seconds * self.device_seconds
 
 
-def deal(members: Sequence[Settings], totals: Sequence[int]) -> Iterator[Shares]:
-    """For each number of shards, who would train what."""
+def assign_shards(members: Sequence[Settings], totals: Sequence[int]) -> Iterator[Assignment]:
+    """The assignment that training would make for each number of shards in `totals`."""
     groups = planning.group(members, range(len(members)))
     for numbers in planning.shard_numbers(members, totals):
-        shares: dict[int, dict[int, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
+        assignment: dict[int, dict[int, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
         for group in groups:
             for index in group:
-                shares[numbers[index]][group[0]].append(index)
-        yield {number: sorted(share.values()) for number, share in sorted(shares.items())}
+                assignment[numbers[index]][group[0]].append(index)
+        yield {number: sorted(share.values()) for number, share in sorted(assignment.items())}
 
 
-def better_rental(members: Sequence[Settings], planner: Planner, asked: Rental) -> Rental | None:
-    """The slices of the same chip, with no more devices in all, that give the least time multiplied by cost."""
-    budget, pricer = asked.shards * asked.topology.devices, _Pricer(members, planner)
-    totals = range(1, min(len(members), budget, _MOST_SHARDS) + 1)
-    rentals = [
-        rental
-        for total, shares in zip(totals, deal(members, totals), strict=True)
-        for topology in asked.topology.and_smaller()
-        if len(shares) == total and total * topology.devices <= budget and (rental := pricer.rental(topology, shares))
-    ]
-    best = min(rentals, key=lambda rental: rental.burden, default=asked)
-    return best if best.burden < _WORTH_SAYING * asked.burden else None
+def better_option(members: Sequence[Settings], planner: Planner, asked: SliceOption) -> SliceOption | None:
+    """The option that minimizes time x cost, on the same chip and with no more devices in all. Compiles nothing."""
+    budget, profiles = asked.shards * asked.topology.devices, list(map(planner.profile, members))
+    group_cost = functools.cache(functools.partial(_seconds_and_idle, planner.machine))
 
-
-class _Pricer:
-    """Goes by shapes alone, and compiles nothing."""
-
-    def __init__(self, members: Sequence[Settings], planner: Planner) -> None:
-        self._members, self._machine, self._kinds = members, planner.machine, list(map(planner.kind, members))
-        self._known: dict[tuple[Kind, int, int], tuple[float, int] | None] = {}
-
-    def rental(self, topology: Topology | Cards, shares: Shares) -> Rental | None:
-        """None if some block could not run there."""
-        seconds, idle = [], 0
-        for groups in shares.values():
-            costs = [cost for group in groups if (cost := self._cost(group, topology.devices))]
+    def priced(topology: Topology | GpuTopology, assignment: Assignment) -> SliceOption | None:
+        seconds, idle, devices = [], 0, topology.devices
+        for groups in assignment.values():
+            costs = [cost for group in groups if (cost := group_cost(profiles[group[0]], len(group), devices))]
             if len(costs) < len(groups):
                 return None
             seconds.append(sum(cost[0] for cost in costs))
             idle += max(cost[1] for cost in costs)
-        return Rental(topology, len(shares), max(seconds), sum(seconds) * topology.devices, idle)
+        return SliceOption(topology, len(assignment), max(seconds), sum(seconds) * devices, idle)
 
-    def _cost(self, group: Sequence[int], devices: int) -> tuple[float, int] | None:
-        key = (self._kinds[group[0]], len(group), devices)
-        if key not in self._known:
-            self._known[key] = self._seconds_and_idle(*key)
-        return self._known[key]
+    totals = range(1, min(len(members), budget, _MOST_SHARDS) + 1)
+    options = [
+        option
+        for total, assignment in zip(totals, assign_shards(members, totals), strict=True)
+        for topology in asked.topology.sizes_up_to()
+        if len(assignment) == total and total * topology.devices <= budget and (option := priced(topology, assignment))
+    ]
+    best = min(options, key=lambda option: option.time_times_cost, default=asked)
+    return best if best.time_times_cost < _ADVICE_THRESHOLD * asked.time_times_cost else None
 
-    def _seconds_and_idle(self, kind: Kind, count: int, devices: int) -> tuple[float, int] | None:
-        settings, machine = kind.sample.settings, self._machine
-        if max(settings["mesh.grid"], 1) * max(settings["mesh.data"], 1) > devices:
-            return None
-        blocks = kind.blocks([settings] * count, dataclasses.replace(machine, devices=machine.devices[:devices]))
-        if kind.footprint.on_each_device(len(blocks[0].members), blocks[0].layout) > machine.room():
-            return None
-        idle = max(block.layout.idle_devices(len(block.members), block.batch_size) for block in blocks)
-        return sum(kind.seconds(block, machine) for block in blocks), idle
+
+def _seconds_and_idle(machine: Hardware, profile: GroupProfile, count: int, devices: int) -> tuple[float, int] | None:
+    """The time and idle devices of `count` members on `devices` devices, or None if they cannot run there."""
+    settings = profile.sample.settings
+    if max(settings["mesh.grid"], 1) * max(settings["mesh.data"], 1) > devices:
+        return None
+    blocks = profile.blocks([settings] * count, dataclasses.replace(machine, devices=machine.devices[:devices]))
+    if profile.footprint.on_each_device(len(blocks[0].members), blocks[0].layout) > machine.room():
+        return None
+    idle = max(block.layout.idle_devices(len(block.members), block.batch_size) for block in blocks)
+    return sum(profile.seconds(block, machine) for block in blocks), idle

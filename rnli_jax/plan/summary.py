@@ -1,4 +1,4 @@
-"""A whole plan, as `rnli plan --json` prints it. docs/plan.md lists the keys, which are promised to stay."""
+"""Builds the plan that `rnli plan --json` prints. Its keys are a public interface, listed in docs/plan.md."""
 
 import collections
 import itertools
@@ -9,7 +9,7 @@ from rnli_jax.config.keys import TRACED
 from rnli_jax.config.sweeps import telling_keys
 from rnli_jax.plan import slices, timing
 from rnli_jax.plan.lineup import Lineup
-from rnli_jax.plan.machine import Machine
+from rnli_jax.plan.machine import Hardware
 from rnli_jax.plan.planner import Planner
 from rnli_jax.plan.remedies import find_remedy
 from rnli_jax.runs import checkpoints
@@ -17,27 +17,27 @@ from rnli_jax.training.block import Block
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
 
-Facts = dict[str, Any]
+Json = dict[str, Any]
 
 _FORMAT = 1
 
 
-def summarize(lineup: Lineup, machine: Machine, shards: int = 1) -> Facts:
+def summarize(lineup: Lineup, machine: Hardware, shards: int = 1) -> Json:
     members, planner = lineup.members, Planner(machine, lineup.inherited)
     _check_meshes(members, machine)
-    (shares,) = slices.deal(members, [shards])
-    blocks = _blocks(lineup, shares, planner)
+    (assignment,) = slices.assign_shards(members, [shards])
+    blocks = _blocks(lineup, assignment, planner)
 
     seconds, idle = collections.Counter[int](), collections.Counter[int]()
     for block in blocks:
         seconds[block["shard"]] += block["estimated_seconds"]
         idle[block["shard"]] = max(idle[block["shard"]], block["idle_devices"])
     devices = len(machine.devices)
-    cost = (max(seconds.values()), devices * seconds.total(), idle.total() + devices * (shards - len(shares)))
+    cost = (max(seconds.values()), devices * seconds.total(), idle.total() + devices * (shards - len(assignment)))
     fits, advice = all(block["fits"] for block in blocks), None
     if machine.topology and fits:
-        advice = slices.better_rental(members, planner, slices.Rental(machine.topology, shards, *cost))
-    assumed = (line for settings in members for line in planner.kind(settings).assumptions)
+        advice = slices.better_option(members, planner, slices.SliceOption(machine.topology, shards, *cost))
+    assumed = (line for settings in members for line in planner.profile(settings).assumptions)
     return {
         "format": _FORMAT,
         "machine": machine.name,
@@ -56,10 +56,10 @@ def summarize(lineup: Lineup, machine: Machine, shards: int = 1) -> Facts:
     }
 
 
-def _blocks(lineup: Lineup, shares: slices.Shares, planner: Planner) -> list[Facts]:
+def _blocks(lineup: Lineup, assignment: slices.Assignment, planner: Planner) -> list[Json]:
     telling = telling_keys(lineup.members, (key for key in lineup.swept if key not in TRACED))
     blocks, too_large = [], []
-    for shard, groups in shares.items():
+    for shard, groups in assignment.items():
         for group in groups:
             own, indices = [lineup.members[index] for index in group], iter(group)
             parts, settings = planner.blocks(own), {key: own[0][key] for key in telling}
@@ -72,7 +72,7 @@ def _blocks(lineup: Lineup, shares: slices.Shares, planner: Planner) -> list[Fac
     return [{**block, "remedy": None if block["fits"] else remedy} for block in blocks]
 
 
-def _check_meshes(members: Sequence[Settings], machine: Machine) -> None:
+def _check_meshes(members: Sequence[Settings], machine: Hardware) -> None:
     for grid, data in {(settings["mesh.grid"], settings["mesh.data"]) for settings in members}:
         if (needed := max(grid, 1) * max(data, 1)) > len(machine.devices):
             raise UserError(
@@ -81,12 +81,13 @@ def _check_meshes(members: Sequence[Settings], machine: Machine) -> None:
             )
 
 
-def _cost(seconds: float, device_seconds: float, idle_devices: int) -> Facts:
+def _cost(seconds: float, device_seconds: float, idle_devices: int) -> Json:
     return {"idle_devices": idle_devices, "estimated_seconds": seconds, "estimated_device_seconds": device_seconds}
 
 
-def _describe(block: Block, planner: Planner) -> Facts:
-    kind, need, layout, members = planner.kind(block.settings), planner.need(block), block.layout, len(block.members)
+def _describe(block: Block, planner: Planner) -> Json:
+    profile, use = planner.profile(block.settings), planner.memory_use(block)
+    layout, members = block.layout, len(block.members)
     local = layout.members_on_each(members)
     return {
         "model": block.settings["model.name"],
@@ -98,12 +99,12 @@ def _describe(block: Block, planner: Planner) -> Facts:
         "precision": block.precision,
         "idle_devices": layout.idle_devices(members, block.batch_size),
         "fits": planner.fits(block),
-        "compiles": not need.refused,
-        "bytes_per_device": need.total,
-        "step_bytes_per_device": need.step,
+        "compiles": not use.compile_failed,
+        "bytes_per_device": use.total,
+        "step_bytes_per_device": use.step,
         # The padding along `grid` is saved too.
-        "checkpoint_bytes": checkpoints.KEPT * layout.grid * local * kind.footprint.saved,
-        "operations_per_step": members * kind.effort.operations,
-        "steps": kind.sample.planned_steps,
-        "estimated_seconds": kind.seconds(block, planner.machine),
+        "checkpoint_bytes": checkpoints.KEPT * layout.grid * local * profile.footprint.saved,
+        "operations_per_step": members * profile.step_cost.operations,
+        "steps": profile.sample.planned_steps,
+        "estimated_seconds": profile.seconds(block, planner.machine),
     }

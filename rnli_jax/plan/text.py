@@ -1,38 +1,26 @@
-"""A plan for a terminal."""
+"""Formats a plan for the terminal."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from rnli_jax.experiment.estimate import duration
-from rnli_jax.plan.summary import Facts
+from rnli_jax.plan.summary import Json
+from rnli_jax.reporting import terminal
 from rnli_jax.util.wording import counted, value_text
 
 _MOST_ROWS = 12
 _WIDTH = 120
-_HEADINGS = (
-    "Blocks",
-    "Model",
-    "Method",
-    "Members",
-    "Mesh",
-    "Per device",
-    "Memory",
-    "Idle",
-    "FLOP/step",
-    "Steps",
-    "Time",
-)
 
 
-def as_text(plan: Facts) -> str:
+def as_text(plan: Json) -> str:
     each = f"{counted(plan['shards'], 'shard')}, each on " if plan["shards"] > 1 else ""
     title = (
         f"{counted(plan['members'], 'member')} in {counted(len(plan['blocks']), 'block')}, for {each}"
-        f"{plan['machine']} ({counted(plan['devices'], 'device')}). Compiled, not run."
+        f"{plan['machine']}, {counted(plan['devices'], 'device')}. Compiled, not run."
     )
     findings = (textwrap.fill(line, _WIDTH, subsequent_indent="  ") for line in _findings(plan))
     assumed = (textwrap.fill(f"- {line}", _WIDTH, subsequent_indent="  ") for line in plan["assumptions"])
-    return "\n".join([title, "", *_table(plan["blocks"]), "", *findings, "", "Assumed:", *assumed])
+    return "\n".join([title, "", *_table(plan["blocks"]), "", *findings, "", "Assumptions:", *assumed])
 
 
 def _scaled(value: float, base: int, units: Sequence[str]) -> str:
@@ -49,49 +37,47 @@ def _bytes(value: float) -> str:
     return _scaled(value, 1024, ("B", "KiB", "MiB", "GiB", "TiB"))
 
 
-def _table(blocks: Sequence[Facts]) -> Iterator[str]:
-    """Like blocks share a row, with the largest of their figures. Those that do not fit come first."""
-    alike: dict[tuple[object, ...], list[Facts]] = {}
+def _table(blocks: Sequence[Json]) -> Iterator[str]:
+    """Similar blocks share a row, with the largest of their figures. Those that do not fit come first."""
+    alike: dict[tuple[object, ...], list[Json]] = {}
     for block in sorted(blocks, key=lambda block: block["fits"]):
         key = (block["model"], block["method"], block["members"], *block["mesh"].values(), block["fits"])
         alike.setdefault(key, []).append(block)
     shown, hidden = list(alike.values())[:_MOST_ROWS], list(alike.values())[_MOST_ROWS:]
-    rows = [_HEADINGS, *map(_row, shown)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    rows = list(map(_row, shown))
+    yield terminal.table(list(rows[0]), [list(row.values()) for row in rows])
     if any(len({block["bytes_per_device"] for block in row}) > 1 for row in shown):
-        yield "A row of several blocks has the largest of their figures."
+        yield "A row with several blocks shows the maximum of each figure."
     if hidden:
         yield f"and {counted(sum(map(len, hidden)), 'more block')}, which --json lists"
 
 
-def _row(blocks: Sequence[Facts]) -> tuple[str, ...]:
+def _row(blocks: Sequence[Json]) -> dict[str, str]:
     def most(key: str) -> float:
         return max(block[key] for block in blocks)
 
     first = blocks[0]
-    return (
-        f"{len(blocks):,}",
-        first["model"],
-        first["method"],
-        f"{first['members']:,}",
-        "{grid} x {data}".format(**first["mesh"]),
-        f"{first['members_per_device']:,}" + " in turn" * first["in_turn"],
-        _bytes(most("bytes_per_device")) + ("" if first["fits"] else " (over)"),
-        f"{most('idle_devices'):,}",
-        _scaled(most("operations_per_step"), 1000, ("", "k", "M", "G", "T", "P")),
-        f"{most('steps'):,}",
-        duration(most("estimated_seconds")),
-    )
+    return {
+        "Model": first["model"],
+        "Method": first["method"],
+        "Blocks": f"{len(blocks):,}",
+        "Members": f"{first['members']:,}",
+        "Mesh": "{grid} x {data}".format(**first["mesh"]),
+        "Members/device": f"{first['members_per_device']:,}" + " in turn" * first["in_turn"],
+        "Memory/device": _bytes(most("bytes_per_device")) + ("" if first["fits"] else " (too large)"),
+        "Idle devices": f"{most('idle_devices'):,}",
+        "FLOP/step": _scaled(most("operations_per_step"), 1000, ("", "k", "M", "G", "T", "P")),
+        "Steps": f"{most('steps'):,}",
+        "Time": duration(most("estimated_seconds")),
+    }
 
 
-def _time(cost: Facts) -> str:
+def _time(cost: Json) -> str:
     hours = cost["estimated_device_seconds"] / 3600
     return f"{duration(cost['estimated_seconds'])} and {hours:,.{0 if hours >= 10 else 2}f} device-hours"
 
 
-def _findings(plan: Facts) -> Iterator[str]:
+def _findings(plan: Json) -> Iterator[str]:
     use = f"{_bytes(plan['bytes_per_device'])} of each device's {_bytes(plan['capacity_per_device'])}"
     if plan["fits"]:
         yield f"It fits: the largest block needs {use}."
@@ -104,7 +90,7 @@ def _findings(plan: Facts) -> Iterator[str]:
             yield f"Too large: {'; '.join(names[:_MOST_ROWS])}{more}."
         yield _remedy(over[0]["remedy"])
     yield f"Checkpoints take up to {_bytes(plan['checkpoint_bytes'])}."
-    yield f"Time, an estimate and no measurement: {_time(plan)}."
+    yield f"Estimated time (not measured): {_time(plan)}."
     if plan["idle_devices"]:
         yield f"Up to {plan['idle_devices']:,} of the {plan['devices'] * plan['shards']:,} devices sit idle."
     if empty := plan["shards"] - len({block["shard"] for block in plan["blocks"]}):
@@ -113,18 +99,18 @@ def _findings(plan: Facts) -> Iterator[str]:
         yield _advice(advice)
 
 
-def _name(block: Facts) -> str:
+def _name(block: Json) -> str:
     return ", ".join(f"{key} {value_text(value)}" for key, value in block["settings"].items())
 
 
-def _remedy(remedy: Facts | None) -> str:
+def _remedy(remedy: Json | None) -> str:
     if not remedy:
-        return "No single setting was enough. Try a smaller model and batch, or a larger device."
+        return "No single config change makes it fit. Try a smaller model and batch, or a larger device."
     change = ("{key} lowered to {value} in the sweep" if remedy["swept"] else "--config.{key}={value}").format(**remedy)
-    return f"With {change}, what is too large compiles, and fits in {_bytes(remedy['bytes_per_device'])}."
+    return f"With {change}, the oversized members compile and fit in {_bytes(remedy['bytes_per_device'])}."
 
 
-def _advice(advice: Facts) -> str:
+def _advice(advice: Json) -> str:
     shards, topology = advice["shards"], advice["topology"]
     where, flags = f"one {topology}", f"--topology {topology}"
     if shards > 1:

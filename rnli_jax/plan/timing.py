@@ -1,4 +1,4 @@
-"""How long a block would take. It is arithmetic on peak rates, and no measurement."""
+"""Estimates a block's training time from the hardware's peak rates."""
 
 import dataclasses
 import itertools
@@ -9,7 +9,7 @@ import numpy as np
 from rnli_jax.data.batching import Batch
 from rnli_jax.experiment.estimate import SHARE_OF_CPU_PEAK
 from rnli_jax.parallel.capacity import size_of
-from rnli_jax.plan.machine import Machine
+from rnli_jax.plan.machine import Hardware
 from rnli_jax.training.block import Block
 from rnli_jax.training.cost import PACES
 from rnli_jax.training.operations import count_products
@@ -27,16 +27,16 @@ _SAMPLED_BATCHES = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Effort:
-    """One member's step, on a typical batch.
+class StepCost:
+    """The cost of one member's step on a typical batch.
 
     Attributes:
-        operations: Of its matrix products, with sentences padded to the batch's shape.
-        rows: Of the batch.
-        products: How many of them run, one after another.
-        slowdown: Their time over that in bfloat16.
+        operations: FLOPs of its matrix products, with sentences padded to the batch's shape.
+        rows: The batch size.
+        products: The number of matrix products, which run one after another.
+        slowdown: How many times slower they are than in bfloat16.
         traffic: The bytes of weights and optimizer state that a device reads and writes, however few rows it has.
-        gradients: Their bytes.
+        gradients: The size of the gradients in bytes.
     """
 
     operations: int
@@ -47,7 +47,7 @@ class Effort:
     gradients: int
 
     @classmethod
-    def of(cls, block: Block) -> "Effort":
+    def of(cls, block: Block) -> "StepCost":
         batch, platform = _typical_batch(block.unpadded()), block.layout.platform
         state, hparams = block.member_state, block.member_hparams
         count = count_products(block.learner.gradients, (state, hparams, batch, block.train.table), platform)
@@ -60,7 +60,7 @@ class Effort:
         slowdown = _SLOWDOWNS.get((platform, block.precision), 1)
         return cls(count.operations, block.batch_size, count.products, slowdown, traffic, weights)
 
-    def step_seconds(self, block: Block, machine: Machine) -> float:
+    def step_seconds(self, block: Block, machine: Hardware) -> float:
         layout, local = block.layout, block.layout.members_on_each(len(block.members))
         arithmetic = self.slowdown * self.operations * layout.share_of_rows(self.rows) / machine.operations
         if machine.platform == "cpu":
@@ -72,17 +72,17 @@ class Effort:
         return max(local * each, starts, _QUICKEST_STEP)
 
 
-def assumptions(machine: Machine) -> list[str]:
-    rate = f"{machine.operations / 1e12:.3g} TFLOP/s a device"
+def assumptions(machine: Hardware) -> list[str]:
+    rate = f"{machine.operations / 1e12:.3g} TFLOP/s per device"
     if machine.platform == "cpu":
-        rates = f"products run at {SHARE_OF_CPU_PEAK:.0%} of {rate}, as measured just now"
+        rates = f"matrix products run at {SHARE_OF_CPU_PEAK:.0%} of {rate}, as measured just now"
     else:
         rates = (
-            f"products and the weights' memory traffic take turns, at {_SHARE_OF_PEAK:.0%} of the "
+            f"matrix products and the weights' memory traffic do not overlap, and reach {_SHARE_OF_PEAK:.0%} of the "
             f"{'published' if machine.topology else 'measured'} {rate} and {machine.bandwidth / 1e9:,.0f} GB/s; "
             f"gradients cross the data axis at {_BETWEEN_DEVICES / 1e9:.0f} GB/s"
         )
-    starts = f", and {1e6 * PACES['gpu'].start:.0f} microseconds for each product" * (machine.platform == "gpu")
+    starts = f", and {1e6 * PACES['gpu'].start:.0f} microseconds per product" * (machine.platform == "gpu")
     return [
         f"{rates}; a step takes at least {1e3 * _QUICKEST_STEP:.0f} ms{starts}",
         "no member stops early, and compiling, scoring and saving take no time",

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rnli_jax.plan.chips import GIB
-from rnli_jax.plan.machine import Machine
+from rnli_jax.plan.machine import Hardware
 
 
 class _Device(NamedTuple):
@@ -13,4 +13,4 @@ class _Device(NamedTuple):
 
 def pretended(topology):
     chip, devices = topology.chip, list(map(_Device, range(topology.devices)))
-    return Machine(str(topology), devices, int(chip.memory * GIB), chip.operations, chip.bandwidth, topology)
+    return Hardware(str(topology), devices, int(chip.memory * GIB), chip.operations, chip.bandwidth, topology)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rnli_jax.main import main
 from rnli_jax.plan import compilers
-from rnli_jax.plan.cards import CARDS
+from rnli_jax.plan.gpus import GPUS
 
 if __name__ == "__main__":
-    with compilers.for_gpus() if any(word.startswith(tuple(CARDS)) for word in sys.argv[2:]) else compilers.for_tpus():
+    with compilers.for_gpus() if any(word.startswith(tuple(GPUS)) for word in sys.argv[2:]) else compilers.for_tpus():
         import jax
 
         real, numbers = jax.stages.Lowered.compile, itertools.count()

@@ -42,8 +42,8 @@ def test_the_environment_is_set_before_jax_is_imported():
     assert not os.path.lexists(seen["TPU_LOG_DIR"])
 
 
-def test_native_noise_is_hushed_only_for_a_while(capfd):
-    with compilers.hushed():
+def test_native_noise_is_silenced_only_for_a_while(capfd):
+    with compilers.silenced_stderr():
         os.write(2, b"noise")
     os.write(2, b"news")
     assert capfd.readouterr().err == "news"
@@ -95,7 +95,7 @@ def test_mistakes_are_named(flags, message, monkeypatch, capsys):
 
 
 def _local(memory):
-    return machine.Machine("this machine", jax.devices(), memory, 1e10, 1e10)
+    return machine.Hardware("this machine", jax.devices(), memory, 1e10, 1e10)
 
 
 def _plan(capsys, changes, *flags):
@@ -125,7 +125,7 @@ def test_blocks_are_split_as_in_training_and_like_ones_are_compiled_once(monkeyp
     assert "2 shards would have no members" in text.as_text({**plan, "shards": 8})
     assert plan["estimated_seconds"] == pytest.approx(2 * plan["blocks"][0]["estimated_seconds"])
     (row,) = [line for line in text.as_text(plan).splitlines() if "bag" in line]
-    assert row.split()[:4] == ["12", "bag", "method1", "2"]
+    assert row.split()[:4] == ["bag", "method1", "12", "2"]
 
 
 @pytest.mark.slow
@@ -144,7 +144,7 @@ def test_what_does_not_fit_gets_a_setting_that_does(monkeypatch, capsys):
     assert remedy["bytes_per_device"] <= 2 * MB < plan["bytes_per_device"]
     assert "Too large: model.classifier 256; model.classifier 512." in text.as_text(plan)
     flag = f"--config.train.batch_size={remedy['value']}"
-    assert f"With {flag}, what is too large compiles" in text.as_text(plan)
+    assert f"With {flag}, the oversized members compile" in text.as_text(plan)
     assert planned(widths, flag)["fits"]
     assert not planned(widths, f"--config.train.batch_size={2 * remedy['value']}")["fits"]
 

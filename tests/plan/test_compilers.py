@@ -51,8 +51,8 @@ def _predicted(config, overrides, members):
     """The figure from shapes alone."""
     planner = Planner(pretended(Topology.parse("v5e:2x2")))
     group = members_of(config, overrides, [_seeds(members)])
-    (block,) = planner.kind(group[0]).blocks(group, planner.machine)
-    return planner.kind(group[0]).footprint.on_each_device(members, block.layout)
+    (block,) = planner.profile(group[0]).blocks(group, planner.machine)
+    return planner.profile(group[0]).footprint.on_each_device(members, block.layout)
 
 
 def _time_loops(text):

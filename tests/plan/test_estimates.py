@@ -83,14 +83,14 @@ def test_a_pod_for_a_few_members_is_advised_against():
     pod = Topology.parse("v5e:16x16")
     planner = Planner(pretended(pod))
     members = members_of("method1:paper", {"data.train": "sick:train"}, ["seed=" + ",".join(map(str, range(12)))])
-    (block,) = planner.kind(members[0]).blocks(members, planner.machine)
-    seconds = planner.kind(members[0]).seconds(block, planner.machine)
+    (block,) = planner.profile(members[0]).blocks(members, planner.machine)
+    seconds = planner.profile(members[0]).seconds(block, planner.machine)
     assert (block.layout.grid, block.layout.data, block.layout.idle_devices(12, 64)) == (16, 16, 64)
 
-    better = slices.better_rental(members, planner, slices.Rental(pod, 1, seconds, 256 * seconds, 64))
+    better = slices.better_option(members, planner, slices.SliceOption(pod, 1, seconds, 256 * seconds, 64))
     assert (str(better.topology), better.shards, better.idle_devices) == ("v5e:2x2", 3, 0)
-    assert slices.better_rental(members, planner, better) is None
+    assert slices.better_option(members, planner, better) is None
 
     small = Planner(dataclasses.replace(planner.machine, devices=planner.machine.devices[:1], memory=8 * GIB))
-    assert small.kind(members[0]).effort == planner.kind(members[0]).effort  # though a pod pads the batch
-    assert len(small.kind(members[0]).blocks(members, small.machine)) > 1
+    assert small.profile(members[0]).step_cost == planner.profile(members[0]).step_cost  # though a pod pads the batch
+    assert len(small.profile(members[0]).blocks(members, small.machine)) > 1

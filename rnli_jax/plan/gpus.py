@@ -1,22 +1,22 @@
-"""The GPUs that a plan can be made for, and what XLA's compiler needs to know of them. This needs no JAX."""
+"""The GPUs that a plan can target, with the specifications that XLA's compiler needs. Imports no JAX."""
 
 import re
 from typing import NamedTuple
 
 from rnli_jax.util.errors import UserError
 
-_MOST_CARDS = 1024
+_MAX_GPUS = 1024
 
 
-class Card(NamedTuple):
+class GpuSpec(NamedTuple):
     """NVIDIA's published figures for the SXM model with 80 GB.
 
     Attributes:
         memory: Bytes, as the driver reports them.
-        operations: A second, in dense bfloat16.
-        bandwidth: Bytes a second, to and from its memory.
+        operations: Peak FLOP/s in dense bfloat16.
+        bandwidth: Memory bandwidth, in bytes/s.
         capability: Its major compute capability.
-        shared_memory: The KiB of each core.
+        shared_memory: KiB per core.
     """
 
     name: str
@@ -55,39 +55,39 @@ class Card(NamedTuple):
         )
 
 
-CARDS = {
-    "a100": Card("NVIDIA A100-SXM4-80GB", 84_987_740_160, 312e12, 2039e9, 8, 108, 64, 1.41, 40, 164),
-    "h100": Card("NVIDIA H100 80GB HBM3", 84_942_979_072, 989e12, 3352e9, 9, 132, 128, 1.98, 50, 228),
+GPUS = {
+    "a100": GpuSpec("NVIDIA A100-SXM4-80GB", 84_987_740_160, 312e12, 2039e9, 8, 108, 64, 1.41, 40, 164),
+    "h100": GpuSpec("NVIDIA H100 80GB HBM3", 84_942_979_072, 989e12, 3352e9, 9, 132, 128, 1.98, 50, 228),
 }
 
 
-class Cards(NamedTuple):
-    """Some GPUs of one kind, as one job has them."""
+class GpuTopology(NamedTuple):
+    """The number and kind of one job's GPUs."""
 
     kind: str
     devices: int
 
     @classmethod
-    def parse(cls, text: str) -> "Cards | None":
+    def parse(cls, text: str) -> "GpuTopology | None":
         """From `KIND[:COUNT]`, or None if the text does not start with a GPU's name.
 
         Example:
-            >>> str(Cards.parse("H100")), str(Cards.parse("a100:8")), Cards.parse("v5e:2x2")
+            >>> str(GpuTopology.parse("H100")), str(GpuTopology.parse("a100:8")), GpuTopology.parse("v5e:2x2")
             ('h100:1', 'a100:8', None)
         """
         kind, colon, count = text.strip().lower().partition(":")
-        if kind not in CARDS:
+        if kind not in GPUS:
             return None
-        if colon and not (re.fullmatch("[0-9]{1,4}", count) and 1 <= int(count) <= _MOST_CARDS):
-            raise UserError(f"--topology takes {kind} or {kind}:N, for 1 to {_MOST_CARDS:,} GPUs, not {text!r}.")
+        if colon and not (re.fullmatch("[0-9]{1,4}", count) and 1 <= int(count) <= _MAX_GPUS):
+            raise UserError(f"--topology takes {kind} or {kind}:N, for 1 to {_MAX_GPUS:,} GPUs, not {text!r}.")
         return cls(kind, int(count or 1))
 
     @property
-    def card(self) -> Card:
-        return CARDS[self.kind]
+    def spec(self) -> GpuSpec:
+        return GPUS[self.kind]
 
-    def and_smaller(self) -> list["Cards"]:
-        return [*(Cards(self.kind, 1 << power) for power in range((self.devices - 1).bit_length())), self]
+    def sizes_up_to(self) -> list["GpuTopology"]:
+        return [*(GpuTopology(self.kind, 1 << power) for power in range((self.devices - 1).bit_length())), self]
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.devices}"
