@@ -73,7 +73,8 @@ def test_the_untrained_vocabulary_ignores_the_order_of_the_text_and_spells_out_n
     sentences = ["A dog runs.", "A cat runs", "Über zebras"]
     pieces = WordPieces.of_text(sentences)
     assert pieces.tokenizer.get_vocab() == WordPieces.of_text(reversed(sentences)).tokenizer.get_vocab()
-    assert pieces.tokenizer.encode("uber dogs fix 犬").tokens == ["uber", "dog", "##s", "f", "##i", "##x", "[UNK]"]
+    tokens = map(pieces.tokenizer.id_to_token, pieces.split(["uber dogs fix 犬"], "splitting")[0])
+    assert list(tokens) == ["uber", "dog", "##s", "f", "##i", "##x", "[UNK]"]
 
 
 @pytest.mark.slow

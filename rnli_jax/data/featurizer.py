@@ -1,8 +1,10 @@
-"""What every featurizer offers to a run."""
+"""The featurizer interface: everything that the rest of the package knows about a model's inputs."""
 
 import abc
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
@@ -11,40 +13,69 @@ from rnli_jax.storage import Location
 
 
 class FeatureSource(Protocol):
-    """An outside resource that a featurizer is built from, such as a vector file or a pretrained model.
-
-    Attributes:
-        name: What opens it again, from any folder.
-        checksum: A digest of its contents, wherever they are.
-    """
+    """The vector file or pretrained model that a featurizer is built from."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name or absolute path that opens it again."""
 
     @property
-    def checksum(self) -> str: ...
+    def checksum(self) -> str:
+        """A digest of its contents."""
 
 
-# Given a sentence that says why it is needed, this opens the run's source. None means that the user has chosen to
-# go on without it.
+# Opens the run's source, given the reason to show if that fails. Returns None if the user chose to do without it.
 FindSource = Callable[[str], Any]
-# Opens the source of a kind of featurizer, given that kind's name and where the source is.
+# Opens a source, given a featurizer's name and the source's name or path.
 OpenSource = Callable[[str, str], FeatureSource]
 
 
-class Featurizer(abc.ABC):
-    """All that a run knows of words. It turns text into what one kind of model reads, and is stored with the run."""
+class SystemData(NamedTuple):
+    """Files that a featurizer needs on each machine. An environment variable says where they are, if not from apt."""
 
-    # What run.json calls this featurizer.
-    name: ClassVar[str]
-    # The pip extra that it needs, if any.
-    extra: ClassVar[str] = ""
-    # The config key that names the source.
-    source_key: ClassVar[str] = "data.vectors"
+    variable: str
+    declined: str  # the variable's value for doing without them
+    apt_package: str
+
+
+def placeholder(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """An array of this shape that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+class Featurizer(abc.ABC):
+    """Turns text into the arrays that one kind of model reads. It is stored with the run."""
+
+    name: ClassVar[str]  # as recorded in run.json
+    extra: ClassVar[str] = ""  # the pip extra that it needs
+    system_data: ClassVar[SystemData | None] = None
+    source_key: ClassVar[str] = "data.vectors"  # the config key that names the source
+
+    architecture: Hashable = None  # a pretrained model's hyperparameters, which come from the source
+    has_weights: bool = False  # whether training starts from `pretrained_weights`
 
     @staticmethod
     @abc.abstractmethod
     def open_source(spec: str) -> FeatureSource: ...
+
+    @staticmethod
+    @abc.abstractmethod
+    def is_path(spec: str) -> bool:
+        """Whether a value of `source_key` is a path or URL, rather than a name."""
+
+    @classmethod
+    @abc.abstractmethod
+    def stand_in(cls, spec: str, train: Encoded, max_length: int) -> tuple[Encoded, str]:
+        """For `rnli plan`: the shapes that `encode` would give, and what they assume. It must download nothing.
+
+        Args:
+            train: The training set as word ids, with no table. `trained_words` is the size of its vocabulary.
+        """
+
+    @staticmethod
+    def frozen_operations_per_token(spec: str) -> int:
+        """The floating-point operations of any frozen layers that come with the source."""
+        return 0
 
     @classmethod
     @abc.abstractmethod
@@ -54,13 +85,9 @@ class Featurizer(abc.ABC):
     @abc.abstractmethod
     def load(cls, folder: Location, find_source: FindSource | None = None) -> Self: ...
 
-    def alphabetical(self) -> Self:
-        """With any words that came from the data in an order that shows nothing of its text."""
-        return self
-
     @abc.abstractmethod
     def save(self, folder: Location) -> None:
-        """It must write `words.json` last."""
+        """Must write `words.json` last, since that marks the copy as complete."""
 
     @staticmethod
     def is_saved(folder: Location) -> bool:
@@ -70,32 +97,26 @@ class Featurizer(abc.ABC):
     def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded: ...
 
     def check_can_train(self) -> None:  # noqa: B027 (most featurizers have nothing to check)
-        """Refuses a way of going on without a resource that is good enough for scoring, but not for training."""
+        """Raises a UserError if the user has declined something that training needs."""
 
     @property
     @abc.abstractmethod
     def trained_words(self) -> Sequence[str]:
-        """The word of each row of a table of trained vectors."""
+        """The word of each row of the model's embedding table."""
 
     @property
+    @abc.abstractmethod
     def text_words(self) -> Sequence[str]:
         """The stored words that came from the run's data."""
-        return ()
 
-    def with_trained(self, words: Sequence[str], source: Any) -> Self:
-        """With a trained vector for these words too, if which words have one depends on the data."""
+    def alphabetical(self) -> Self:
+        """A copy with `text_words` sorted, so that their order does not reveal the training text."""
         return self
 
-    @property
-    def architecture(self) -> Hashable:
-        """The sizes of a pretrained model, which its source decides rather than the config."""
-        return None
-
-    @property
-    def has_weights(self) -> bool:
-        """Whether training starts from some of the source's weights."""
-        return False
+    def with_trained(self, words: Sequence[str], source: Any) -> Self:
+        """A copy with these among `trained_words`, unless the vocabulary is fixed."""
+        return self
 
     def pretrained_weights(self, find_source: FindSource) -> Any:
-        """Those weights, as a part of the tree of the model's own."""
+        """The source's weights, as a subtree of the model's parameters."""
         raise NotImplementedError

@@ -53,12 +53,12 @@ def read_vectors(file: TextFile) -> Iterator[Batch]:
 
 
 def _is_binary(start: bytes) -> bool:
-    """About half of the bytes of floats are not text."""
+    """Whether over a tenth of the bytes are not text. In binary floats, about half are not."""
     return 10 * len(_NOT_TEXT.findall(start.decode(errors="replace"))) > len(start)
 
 
 def _read_binary(file: TextFile, dim: int) -> Iterator[Batch]:
-    """Each row is a word, a space and its floats. Some writers end it with a line feed."""
+    """Reads word2vec's binary rows: a word, a space, its floats and, from some writers, a line feed."""
     row = re.compile(rb"\n?([^ ]{,1000}) (.{%d})" % (4 * dim), re.DOTALL)
     with open_stream(file) as stream:
         stream.readline()
@@ -77,12 +77,12 @@ def _read_binary(file: TextFile, dim: int) -> Iterator[Batch]:
         raise UserError(f"{file} is cut short, or its rows are not each a word and {dim} finite binary numbers.")
 
 
-def _parse_in_threads(file: TextFile, lines: Iterator[Line], dim: int, is_stated: bool) -> Iterator[Batch]:
-    """Arrow parses without the GIL. `Executor.map` would not do here: it reads all of its input first."""
+def _parse_in_threads(file: TextFile, lines: Iterator[Line], dim: int, has_header: bool) -> Iterator[Batch]:
+    """Arrow parses without the GIL. `Executor.map` is not used, since it would read the whole file first."""
     with ThreadPoolExecutor(_THREADS) as pool:
         pending: collections.deque[Future[Batch]] = collections.deque()
         while batch := _next_lines(lines):
-            pending.append(pool.submit(_parse_batch, file, batch, dim, is_stated))
+            pending.append(pool.submit(_parse_batch, file, batch, dim, has_header))
             if len(pending) > _THREADS:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
@@ -98,16 +98,16 @@ def _next_lines(lines: Iterator[Line]) -> list[Line]:
     return batch
 
 
-def _parse_batch(file: TextFile, batch: list[Line], dim: int, is_stated: bool) -> Batch:
+def _parse_batch(file: TextFile, batch: list[Line], dim: int, has_header: bool) -> Batch:
     # Nearly every batch is regular: each line is a word and `dim` numbers, one space apart.
     words, _, numbers = zip(*(text.rstrip().partition(b" ") for _, text in batch), strict=True)
     if (matrix := _parse_numbers(numbers, dim)) is not None:
         return words, matrix
 
-    words, numbers = zip(*(_split_with_care(file, line, dim) for line in batch), strict=True)
+    words, numbers = zip(*(_split_irregular(file, line, dim) for line in batch), strict=True)
     # A phrase such as `platform 9` looks like a row that is too long. A header settles that, unless most rows are so.
     long = [line for line, word in zip(batch, words, strict=True) if b" " in word and _is_number(word.split()[-1])]
-    if long and (not is_stated or 2 * len(long) > len(batch)):
+    if long and (not has_header or 2 * len(long) > len(batch)):
         raise _width_error(file, long[0], dim)
     if (matrix := _parse_numbers(numbers, dim)) is not None:
         return words, matrix
@@ -118,8 +118,8 @@ def _parse_batch(file: TextFile, batch: list[Line], dim: int, is_stated: bool) -
     raise _row_error(file, batch[row], f"{shown} is not a finite number in single precision.")
 
 
-def _split_with_care(file: TextFile, line: Line, dim: int) -> tuple[bytes, bytes]:
-    """The word and the numbers, despite tabs, runs of spaces, or a word with spaces like GloVe's `. . .`."""
+def _split_irregular(file: TextFile, line: Line, dim: int) -> tuple[bytes, bytes]:
+    """Splits off the word from a row with tabs, runs of spaces, or a word with spaces like GloVe's `. . .`."""
     fields = line[1].split()
     if line[1][:1].isspace() and len(fields) == dim:
         fields.insert(0, b"")  # the word is itself a space

@@ -1,4 +1,4 @@
-"""Word vectors, from a file, by name, or made up for a run that has none."""
+"""Word vectors: from a file, a named download, or a hash of each word."""
 
 import functools
 import hashlib
@@ -36,6 +36,7 @@ NAMED_VECTORS = {
         ),
     ),
 }
+_KNOWN_WIDTHS = {"glove.840B.300d": 300}
 MAX_RANDOM_DIM = 65_536
 
 _STORED_VERSION = "layout 1"
@@ -44,20 +45,14 @@ _WORDS_SCHEMA = pa.schema({"word": pa.binary()})
 
 
 class Vectors(Protocol):
-    """A table of word vectors.
+    """A table of word vectors."""
 
-    Attributes:
-        name: What `open_vectors` takes to open it again, from any folder.
-        checksum: A digest of the words and numbers, wherever and however they are stored.
-    """
-
-    name: str
-    checksum: str
+    name: str  # the name or absolute path that `open_vectors` takes
+    checksum: str  # of the words and numbers, whatever the file's format
     dim: int
 
     def lookup(self, words: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-        """A row for each word, as typed or else in lower case, and which were found. The rest are zero."""
-        ...
+        """Each word's vector, as typed or else in lower case, and a mask of those found. The rest are zero."""
 
 
 def open_vectors(spec: str) -> Vectors:
@@ -65,14 +60,19 @@ def open_vectors(spec: str) -> Vectors:
     if spec.startswith("random:"):
         return _RandomVectors(_parse_dim(spec))
     if spec in NAMED_VECTORS:
-        return _open_file(text_file(_find_named(spec)), spec)
+        return _open_file(find_published(NAMED_VECTORS[spec], "vectors", f"{spec}.txt", f"{spec}.txt.gz"), spec)
     path = storage.locate(spec)
     with reporting_faults(path):
         if not spec or not path.exists():
             raise UserError(
                 f"There is no vector file at {spec!r}. Give a path, {', '.join(NAMED_VECTORS)} or random:DIM."
             )
-    return _open_file(text_file(local_file(path)), str(path))
+    return _open_file(local_file(path), str(path))
+
+
+def vector_width(spec: str) -> int:
+    """The vectors' dimension, found without a download."""
+    return _KNOWN_WIDTHS.get(spec) or open_vectors(spec).dim
 
 
 class _RandomVectors:
@@ -121,7 +121,7 @@ class StoredVectors:
 
     @functools.cached_property
     def other_forms(self) -> dict[bytes, int]:
-        """By its composed form, which is a token's, the first row of each word that the file has in another."""
+        """The first row of each word that is not in Unicode's NFC form, keyed by that form, which tokens have."""
         rows: dict[bytes, int] = {}
         for row, word in enumerate(word for chunk in self._words.chunks for word in chunk.to_pylist()):
             if not word.isascii() and not unicodedata.is_normalized("NFC", text := word.decode(errors="replace")):
@@ -129,7 +129,7 @@ class StoredVectors:
         return rows
 
     def _find_rows(self, words: set[bytes]) -> dict[bytes, int]:
-        """The first row of each of these words that has one. One scan is quicker than building an index."""
+        """The first row of each of these words that is in the file. One scan is quicker than building an index."""
         rows = pc.indices_nonzero(pc.is_in(self._words, pa.array(words, pa.binary())))[::-1]
         return dict(zip(self._words.take(rows).to_pylist(), rows.to_pylist(), strict=True))
 
@@ -141,24 +141,19 @@ def _parse_dim(spec: str) -> int:
     return int(digits)
 
 
-def _find_named(name: str) -> Path:
-    remote = NAMED_VECTORS[name]
-    for folder in data_folders("vectors"):
-        for path in (folder / f"{name}.txt", folder / f"{name}.txt.gz", folder / remote.filename):
+def find_published(remote: Remote, kind: str, *unpacked_names: str) -> Path:
+    """A published file from `data_folders(kind)`, or else downloaded. An unpacked copy is preferred."""
+    for folder in data_folders(kind):
+        for path in (folder / name for name in (*unpacked_names, remote.filename)):
             with reporting_faults(path):
                 if path.exists():
                     return local_file(path)
-    return download(remote, "vectors")
+    return download(remote, kind)
 
 
-def _open_file(file: TextFile, name: str) -> Vectors:
-    return cached(
-        "vectors",
-        _STORED_VERSION,
-        file,
-        write=lambda folder: _store(file, folder),
-        read=lambda folder: StoredVectors(folder, name),
-    )
+def _open_file(path: Path, name: str) -> Vectors:
+    file = text_file(path)
+    return cached("vectors", _STORED_VERSION, file, functools.partial(_store, file), lambda at: StoredVectors(at, name))
 
 
 def _store(file: TextFile, folder: Path) -> None:

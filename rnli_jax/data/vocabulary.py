@@ -1,4 +1,4 @@
-"""The words that a run has met, with their vectors, so that it needs no vector file for them again."""
+"""A run's words and their vectors. They are stored with it, so that it needs the vector file only for new words."""
 
 import dataclasses
 import functools
@@ -14,19 +14,11 @@ from rnli_jax.data.vectors import Vectors
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Words with what a vector file gave for each.
-
-    Attributes:
-        found: Whether the file had the word. If not, its vector is the unknown-word vector, zero.
-        trained: How many of the words, from the first on, are the training set's.
-        random: Whether the vectors are made up rather than pretrained.
-    """
-
     words: Sequence[str]
     vectors: NDArray[np.float32]
-    found: NDArray[np.bool_]
-    trained: int = 0
-    random: bool = False
+    found: NDArray[np.bool_]  # whether the vector file had the word; if not, its vector is zero
+    trained: int = 0  # the first this many words are the training set's
+    random: bool = False  # whether the vectors are random rather than pretrained
 
     @classmethod
     def build(cls, train_words: Sequence[str], source: Vectors, other_words: Iterable[str] = ()) -> "Vocabulary":
@@ -62,7 +54,7 @@ class Vocabulary:
         return vectors, found
 
     def alphabetical(self) -> "Vocabulary":
-        """In the order in which they were met, words spell out the first sentences."""
+        """A sorted copy. In order of first appearance, the words would spell out the first training sentences."""
         order = sorted(range(len(self.words)), key=lambda row: (row >= self.trained, self.words[row]))
         words = [self.words[row] for row in order]
         return dataclasses.replace(self, words=words, vectors=self.vectors[order], found=self.found[order])
@@ -76,7 +68,7 @@ class Vocabulary:
 
     @classmethod
     def load(cls, folder: storage.Location, find_source: Callable[[str], Vectors | None] | None = None) -> "Vocabulary":
-        """Damaged vectors are looked up again in the source, if there is a way to find that."""
+        """If the stored vectors are damaged and `find_source` is given, they are looked up again."""
         listing = storage.read_json(folder / "words.json", "words")
         path = folder / "vectors.npz"
         try:

@@ -1,6 +1,5 @@
 """A warning, before any long work, that a run will take hours or days on a CPU."""
 
-import functools
 import math
 import time
 from collections.abc import Sequence
@@ -11,8 +10,7 @@ import numpy as np
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.methods import METHODS
 from rnli_jax.models import MODELS
-from rnli_jax.models.elmo.files import RANDOM
-from rnli_jax.models.elmo.sizes import elmo_sizes
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.training.schedule import planned_steps
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
@@ -30,14 +28,9 @@ def training_operations(settings: Settings, train: Dataset) -> float:
     steps_per_epoch = math.ceil(len(train) / settings["train.batch_size"])
     pairs = planned_steps(settings, steps_per_epoch) * len(train) / steps_per_epoch
     model = MODELS[settings["model.name"]]
-    frozen = _elmo_operations(settings["model.pretrained"]) if model.featurizer == "elmo" else 0
+    featurizer = featurizer_class(model.featurizer)
+    frozen = featurizer.frozen_operations_per_token(settings[featurizer.source_key])
     return pairs * tokens * (model.operations_per_token(settings["model.hidden"]) + frozen)
-
-
-@functools.cache
-def _elmo_operations(spec: str) -> int:
-    """For each token. The language model only runs forward, and the untrained one is too small to count."""
-    return 0 if spec == RANDOM else elmo_sizes(spec).operations_per_token
 
 
 def product_rate(size: int = 1024, repeats: int = 5) -> float:

@@ -1,11 +1,9 @@
-"""Which of a member's settings name a file or a folder, and where that is. Nothing here reads or connects."""
+"""The files and folders that a member's settings name. Nothing here reads them or opens a connection."""
 
 import os
 
 from rnli_jax import storage
 from rnli_jax.config.sweeps import parent_of
-from rnli_jax.data.vectors import NAMED_VECTORS
-from rnli_jax.models.bert import files as bert_files
 from rnli_jax.models.featurizers import featurizer_class, featurizer_name
 from rnli_jax.storage import absolute_path
 from rnli_jax.storage.bucket_path import BucketPath
@@ -13,7 +11,7 @@ from rnli_jax.util.settings import Settings
 
 
 def is_in_bucket(text: str) -> bool:
-    """A URL that a job would refuse is refused here."""
+    """Whether this is a `gs://` URL. Any other URL, or a malformed one, is refused."""
     if not storage.is_url(text):
         return False
     storage.check_scheme(text)
@@ -31,21 +29,9 @@ def source(member: Settings) -> str:
 
 
 def source_path(member: Settings) -> tuple[str, str] | None:
-    """The key and the path of the vectors or the pretrained model, unless a name stands for them.
-
-    A model whose extra is not installed is refused.
-    """
-    featurizer = featurizer_name(member)
-    spec = member[key := featurizer_class(featurizer).source_key]
-    if featurizer == "bert":
-        is_path = bert_files.is_local(spec)
-    elif featurizer == "elmo":
-        from rnli_jax.models.elmo import files as elmo_files  # it needs an extra
-
-        is_path = spec not in (elmo_files.RANDOM, *elmo_files.NAMED_MODELS)
-    else:
-        is_path = not spec.startswith("random:") and spec not in NAMED_VECTORS
-    return (key, spec) if is_path else None
+    """The config key and the path of the vectors or the pretrained model, or None if they are given by name."""
+    featurizer = featurizer_class(featurizer_name(member))
+    return (featurizer.source_key, spec) if featurizer.is_path(spec := source(member)) else None
 
 
 def run_to_start_from(member: Settings) -> str | None:

@@ -195,7 +195,7 @@ def test_any_text_stays_text_in_the_job_and_in_printed_commands(cloud, tmp_path)
 
     for text in hostile_texts(12):
         location = Location(f"gs://bucket/{text}", LOCATION.zone, text)
-        job = bundle.job_script(location.workdir, {"VALUE": text}, wordnet=False)
+        job = bundle.job_script(location.workdir, {"VALUE": text})
         assert words_from(job, "report") == [text, "report", location.workdir]
         spec = SliceSpec("v4-8", text, create_flags=(f"--description={text}",))
         create = calls.create(location, spec, location.slice_name(0), "serial", "watchdog.sh")

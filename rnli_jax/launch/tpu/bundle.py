@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rnli_jax import storage
@@ -15,8 +15,7 @@ from rnli_jax.launch import frozen
 from rnli_jax.launch.tpu import packages, watchdog, workers
 from rnli_jax.launch.tpu.specs import digest
 from rnli_jax.launch.tpu.staging import StagedFiles
-from rnli_jax.models.featurizers import featurizer_name
-from rnli_jax.models.kim import wordnet_search
+from rnli_jax.models.featurizers import featurizer_class, featurizer_name
 from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
 
@@ -47,20 +46,20 @@ train() {{
 }}
 "$@"
 """
-_WORDNET = """\
+_APT = """\
   retry sudo apt-get update -qq
-  retry sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=600 wordnet-base
+  retry sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=600 {}
 """
 
 
-def job_script(workdir: str, environment: Mapping[str, str], wordnet: bool) -> str:
+def job_script(workdir: str, environment: Mapping[str, str], apt_packages: Sequence[str] = ()) -> str:
     """Takes `train SHARD WORKERS`, `save` or `report`."""
     return _JOB.format(
         workdir=shlex.quote(workdir),
         watchdog=shlex.quote(watchdog.FOLDER),
         environment="".join(f"{shlex.quote(f'{name}={value}')} " for name, value in environment.items()),
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
-        system=_WORDNET if wordnet else "",
+        system=_APT.format(shlex.join(apt_packages)) if apt_packages else "",
     )
 
 
@@ -89,14 +88,15 @@ class Bundle:
             for key, value in staged.add_member(member).items():
                 (overrides if key in overrides else settings)[key] = value
 
-        featurizers = set(map(featurizer_name, record.members))
-        if "wordnet" in featurizers and (named := os.environ.get(wordnet_search.VARIABLE)):
-            remote = named if wordnet_search.is_declined() else staged.add_path(named, wordnet_search.VARIABLE)
-            staged.environment[wordnet_search.VARIABLE] = remote
-        from_apt = "wordnet" in featurizers and wordnet_search.VARIABLE not in staged.environment
+        featurizers, from_apt = {featurizer_class(featurizer_name(member)) for member in record.members}, []
+        for variable, declined, package in sorted({each.system_data for each in featurizers if each.system_data}):
+            if named := os.environ.get(variable):
+                staged.environment[variable] = named if named == declined else staged.add_path(named, variable)
+            else:
+                from_apt.append(package)
 
         version, groups = packages.declared(PACKAGE)
-        required = packages.requirements(groups, ["tpu", *sorted(featurizers & {"bert", "elmo"})])
+        required = packages.requirements(groups, ["tpu", *sorted({each.extra for each in featurizers if each.extra})])
         texts = {
             "job.sh": job_script(workdir, staged.environment, from_apt),
             "config.py": frozen.config_text(settings, sweep, record.pinned),

@@ -13,17 +13,19 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from rnli_jax import storage
-from rnli_jax.models.bert import files as bert_files
+from rnli_jax.models.bert import files
 from rnli_jax.models.bert.layers import ACTIVATIONS, BertConfig, Weights
 from rnli_jax.models.bert.model import stack_layers
 from rnli_jax.models.bert.tokenizer import WordPieces
 from rnli_jax.util import console
-from rnli_jax.util.errors import UserError, suggest
+from rnli_jax.util.errors import AbsentData, UserError, suggest
 
-# Any other value of these would make it another function than ours. A config that lacks one means this value.
+# The only supported values of these keys, which are also their defaults.
 _PLAIN_BERT = {"model_type": "bert", "position_embedding_type": "absolute", "is_decoder": False}
 _FLOATS = ("F64", "F32", "F16", "BF16")
 _POOLER = "pooler.dense"
+_BERT_BASE = ("google-bert/bert-base-uncased", "bert-base-uncased")
+_BERT_MINIATURE = re.compile(r"google/bert_uncased_L-([1-9][0-9]?)_H-([1-9][0-9]{2})_A-([1-9][0-9]?)")
 
 
 def read_architecture(config: Mapping[str, Any]) -> BertConfig:
@@ -45,8 +47,29 @@ def read_architecture(config: Mapping[str, Any]) -> BertConfig:
     return sizes
 
 
-class _Stored(NamedTuple):
-    """Where a tensor is, and what its file's header says of it."""
+def _fetch_architecture(spec: str) -> BertConfig:
+    return read_architecture(files.read_object(files.find_folder(spec, [files.CONFIG]) / files.CONFIG))
+
+
+def known_architecture(spec: str) -> BertConfig:
+    """For `rnli plan`, which is offline: from the model's name if that gives it, or else from its `config.json`."""
+    if spec in _BERT_BASE and not files.is_local(spec):
+        return BertConfig()
+    if (named := _BERT_MINIATURE.fullmatch(spec)) and not files.is_local(spec):
+        layers, hidden, heads = map(int, named.groups())
+        sizes = {"num_hidden_layers": layers, "hidden_size": hidden, "num_attention_heads": heads}
+        return read_architecture({**sizes, "intermediate_size": 4 * hidden})
+    try:
+        return _fetch_architecture(spec)
+    except AbsentData as error:
+        raise AbsentData(
+            f"A plan downloads nothing, and does not know the sizes of model.pretrained={spec}. Fetch them with "
+            f"`hf download {spec} {files.CONFIG}`, or name a folder with that file."
+        ) from error
+
+
+class _Tensor(NamedTuple):
+    """A tensor in a safetensors file, not yet read."""
 
     path: Path
     key: str
@@ -67,23 +90,23 @@ def _opened(path: Path) -> Iterator[Any]:
         raise UserError(f"{path} is missing or damaged: {error}.") from error
 
 
-def _list_tensors(paths: Sequence[Path]) -> dict[str, _Stored]:
-    """By the names of today's `BertModel`. One with a head adds a prefix, and older ones use TensorFlow's names."""
+def _list_tensors(paths: Sequence[Path]) -> dict[str, _Tensor]:
+    """The tensors by their names in `BertModel`: with no `bert.` prefix, nor TensorFlow's `gamma` and `beta`."""
     found = {}
     for path in paths:
         with _opened(path) as tensors:
             for key in tensors.keys():  # noqa: SIM118 (it is no mapping)
                 name = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key.removeprefix("bert.")))
                 header = tensors.get_slice(key)
-                found[name] = _Stored(path, key, tuple(header.get_shape()), header.get_dtype())
+                found[name] = _Tensor(path, key, tuple(header.get_shape()), header.get_dtype())
     return found
 
 
-def _choose_tensors(stored: Mapping[str, _Stored], sizes: BertConfig) -> dict[str, Any]:
-    """Those that the model needs, each checked against the config. The heads of other tasks are left."""
+def _choose_tensors(stored: Mapping[str, _Tensor], sizes: BertConfig) -> dict[str, Any]:
+    """The encoder's tensors as a tree, each checked against the config. Task heads are left out."""
     hidden, inner = sizes.hidden_size, sizes.intermediate_size
 
-    def tensor(name: str, *shape: int) -> _Stored:
+    def tensor(name: str, *shape: int) -> _Tensor:
         if name not in stored:
             raise UserError(f"Its weights have no {name}.")
         if stored[name].shape != shape:
@@ -92,10 +115,10 @@ def _choose_tensors(stored: Mapping[str, _Stored], sizes: BertConfig) -> dict[st
             raise UserError(f"Its {name} is quantized to {stored[name].dtype}. Only floating point can be trained.")
         return stored[name]
 
-    def dense(name: str, inputs: int, outputs: int) -> dict[str, _Stored]:
+    def dense(name: str, inputs: int, outputs: int) -> dict[str, _Tensor]:
         return {"kernel": tensor(f"{name}.weight", outputs, inputs), "bias": tensor(f"{name}.bias", outputs)}
 
-    def norm(name: str) -> dict[str, _Stored]:
+    def norm(name: str) -> dict[str, _Tensor]:
         return {"scale": tensor(f"{name}.LayerNorm.weight", hidden), "bias": tensor(f"{name}.LayerNorm.bias", hidden)}
 
     def layer(name: str) -> dict[str, Any]:
@@ -122,8 +145,8 @@ def _choose_tensors(stored: Mapping[str, _Stored], sizes: BertConfig) -> dict[st
 
 
 def _read(part: Any, name: str = "") -> Any:
-    """Some of the chosen tensors in the model's layout: kernels are `(in, out)`, and a list is one wide layer."""
-    if isinstance(part, _Stored):
+    """Reads a subtree of `_choose_tensors`. Kernels become `(in, out)`, and a list of layers is concatenated."""
+    if isinstance(part, _Tensor):
         return part.read().T if name == "kernel" else part.read()
     if isinstance(part, list):
         return {name: np.concatenate([_read(each[name], name) for each in part], axis=-1) for name in part[0]}
@@ -140,7 +163,7 @@ def _checksum(paths: Sequence[Path]) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PretrainedEncoder:
-    """Opening one checks all that can be checked without loading the weights."""
+    """A checkpoint whose config, tokenizer and tensor shapes have been checked. Its weights are read on demand."""
 
     name: str
     checksum: str
@@ -151,19 +174,18 @@ class PretrainedEncoder:
     @classmethod
     def open(cls, spec: str) -> Self:
         # The config comes alone first, so that another kind of model is refused before its weights are fetched.
-        config = bert_files.find_folder(spec, [bert_files.CONFIG]) / bert_files.CONFIG
-        sizes = read_architecture(bert_files.read_object(config))
-        described_by = (bert_files.CONFIG, *bert_files.TOKENIZER_FILES)
-        folder = bert_files.find_folder(spec, [*described_by, *bert_files.WEIGHT_PATTERNS])
-        weight_files, pieces = bert_files.weight_files(folder), WordPieces.of_checkpoint(folder)
+        sizes = _fetch_architecture(spec)
+        described_by = (files.CONFIG, *files.TOKENIZER_FILES)
+        folder = files.find_folder(spec, [*described_by, *files.WEIGHT_PATTERNS])
+        weight_files, pieces = files.weight_files(folder), WordPieces.of_checkpoint(folder)
         if pieces.count > sizes.vocab_size:
             raise UserError(f"Its tokenizer has {pieces.count:,} tokens, but its vocab_size is {sizes.vocab_size:,}.")
         tensors = _choose_tensors(_list_tensors(weight_files), sizes)
         checksum = _checksum([*(folder / name for name in described_by if (folder / name).exists()), *weight_files])
-        return cls(str(storage.locate(spec)) if bert_files.is_local(spec) else spec, checksum, sizes, pieces, tensors)
+        return cls(str(storage.locate(spec)) if files.is_local(spec) else spec, checksum, sizes, pieces, tensors)
 
     def read_weights(self) -> Weights:
-        """In float32, as the weights of `models.bert.Encoder`."""
+        """The parameters of `model.Encoder`, in float32."""
         if "pooler" not in self._tensors:
             console.warn(f"{self.name} has no pooler, so that layer starts from random weights.")
         *earlier, last = map(_read, self._tensors["layers"])

@@ -1,4 +1,4 @@
-"""BERT's own word pieces. A run stores the tokenizer and the sizes, and needs the checkpoint only to start."""
+"""BERT's word pieces. A run stores the tokenizer and the config, and needs the checkpoint only to start."""
 
 import dataclasses
 import functools
@@ -16,7 +16,8 @@ from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, spaced
-from rnli_jax.models.bert.checkpoint import PretrainedEncoder, read_architecture
+from rnli_jax.models.bert import files
+from rnli_jax.models.bert.checkpoint import PretrainedEncoder, known_architecture, read_architecture
 from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.bert.tokenizer import WordPieces, read_tokenizer
 from rnli_jax.storage import Location
@@ -25,7 +26,10 @@ from rnli_jax.util.errors import UserError
 
 _TINY = BertConfig(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64)
 _SPECIAL_TOKENS = 3  # in a pair
+_PIECES_PER_TOKEN = 1.1
 _LOW_COVERAGE = 90.0
+
+_Lengths = NDArray[np.int32]
 
 
 class Untrained(NamedTuple):
@@ -35,34 +39,53 @@ class Untrained(NamedTuple):
     checksum: str = "random"
 
 
-def trimmed_lengths(
-    premises: NDArray[np.int32], hypotheses: NDArray[np.int32], room: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """What is left once the longer side, or the hypothesis in a tie, has lost one token at a time until both fit."""
+def _trimmed_lengths(premises: _Lengths, hypotheses: _Lengths, room: int) -> tuple[_Lengths, _Lengths]:
+    """Longest-first truncation: the longer side, or the hypothesis in a tie, loses tokens until the pair fits."""
     premises = np.minimum(premises, np.maximum(room - hypotheses, (room + 1) // 2))
     return premises, np.minimum(hypotheses, room - premises)
 
 
 def _composed(sentences: Sequence[str], tokenizer: int) -> Sequence[str]:
-    """A cased BERT has other pieces for each of Unicode's spellings."""
+    """The sentences in Unicode's NFC form, since a cased BERT splits each equivalent form differently."""
     return sentences if tokenizer == TREEBANK_ONLY else [unicodedata.normalize("NFC", each) for each in sentences]
 
 
-def _enclosed(sentences: Ragged, lengths: NDArray[np.int32], opening: int, closing: int) -> Ragged:
+def _enclosed(sentences: Ragged, lengths: _Lengths, opening: int, closing: int) -> Ragged:
     """The first `lengths` tokens of each sentence, between two special ones."""
-    kept = sentences.values[
-        np.arange(len(sentences.values)) < np.repeat(sentences.offsets[:-1] + lengths, sentences.lengths)
-    ]
+    limits = np.repeat(sentences.offsets[:-1] + lengths, sentences.lengths)
+    kept = sentences.values[np.arange(len(limits)) < limits]
     ends = np.cumsum(lengths)
     places = np.stack([ends - lengths, ends], axis=1).ravel()
     return Ragged.from_lengths(np.insert(kept, places, np.tile([opening, closing], len(lengths))), lengths + 2)
 
 
+def _pair_limit(sizes: BertConfig, max_length: int) -> tuple[int, str]:
+    """The most tokens in a pair, and the name of that limit for messages."""
+    positions = sizes.max_position_embeddings
+    name = f"model.max_length={max_length} tokens" if max_length <= positions else f"BERT's {positions} positions"
+    if (limit := min(max_length, positions)) < _SPECIAL_TOKENS + 2:
+        raise UserError(f"{name} cannot hold BERT's {_SPECIAL_TOKENS} special tokens and one of each sentence.")
+    return limit, name
+
+
+def _encoded(
+    data: Dataset | Encoded,
+    premises: Ragged,
+    hypotheses: Ragged,
+    sizes: BertConfig,
+    coverage: float = 100,
+    cut: int = 0,
+) -> Encoded:
+    rows = sizes.vocab_size  # all of them trained, so the table has no frozen vectors
+    table = WordTable(np.zeros((rows, 0), np.float32), np.arange(rows, dtype=np.int32))
+    return Encoded(data.name, premises, hypotheses, data.labels, data.label_names, table, coverage, rows, sizes, cut)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class BertFeaturizer(Featurizer):
     pieces: WordPieces
-    sizes: BertConfig
-    pretrained: bool
+    architecture: BertConfig
+    has_weights: bool
 
     name = "bert"
     extra = "bert"
@@ -78,14 +101,36 @@ class BertFeaturizer(Featurizer):
         except UserError as error:
             raise type(error)(f"model.pretrained={spec}: {error}") from error
 
+    @staticmethod
+    def is_path(spec: str) -> bool:
+        return files.is_local(spec)
+
+    @classmethod
+    def stand_in(cls, spec: str, train: Encoded, max_length: int) -> tuple[Encoded, str]:
+        if spec == Untrained().name:
+            sizes = dataclasses.replace(_TINY, vocab_size=WordPieces.of_text(()).count + train.trained_words)
+        else:
+            sizes = known_architecture(spec)
+        rows, room = sizes.vocab_size, _pair_limit(sizes, max_length)[0] - _SPECIAL_TOKENS
+        sides = (train.premises, train.hypotheses)
+        first, second = ((_PIECES_PER_TOKEN * side.lengths).round().astype(np.int32) for side in sides)
+        premises, hypotheses = (
+            Ragged.from_lengths(np.resize(side.values % rows, (lengths + 2).sum()), lengths + 2)
+            for side, lengths in zip(sides, _trimmed_lengths(first, second, room), strict=True)
+        )
+        return _encoded(train, premises, hypotheses, sizes), (
+            f"BERT ({spec}) has {sizes.num_hidden_layers} layers of {sizes.hidden_size}, and reads "
+            f"{_PIECES_PER_TOKEN} word pieces for each token"
+        )
+
     @classmethod
     def build(cls, inputs: Inputs, source: FeatureSource) -> Self:
         if isinstance(source, PretrainedEncoder):
-            return cls(source.pieces, source.architecture, pretrained=True)
+            return cls(source.pieces, source.architecture, has_weights=True)
         sentences = {*inputs.train.pairs.premises, *inputs.train.pairs.hypotheses}
         # BERT would take a whole sentence of Thai or kana for one word, and the vocabulary is exported.
         pieces = WordPieces.of_text(sentences if inputs.train.tokenizer == TREEBANK_ONLY else map(spaced, sentences))
-        return cls(pieces, dataclasses.replace(_TINY, vocab_size=pieces.count), pretrained=False)
+        return cls(pieces, dataclasses.replace(_TINY, vocab_size=pieces.count), has_weights=False)
 
     @classmethod
     def load(cls, folder: Location, find_source: FindSource | None = None) -> Self:
@@ -97,18 +142,18 @@ class BertFeaturizer(Featurizer):
         with storage.replacing(folder / "tokenizer.json") as stream:
             stream.write(self.pieces.tokenizer.to_str().encode())
         special = {"opening": self.pieces.opening, "closing": self.pieces.closing}
-        model = {"architecture": dataclasses.asdict(self.sizes), "pretrained": self.pretrained}
+        model = {"architecture": dataclasses.asdict(self.architecture), "pretrained": self.has_weights}
         storage.write_json(folder / "words.json", special | model)
 
     def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded:
         """Each side as `[CLS] ... [SEP]`, so that either can be read alone. Ids are those of the tokenizer."""
-        limit, limit_name = self._limit(max_length)
+        limit, limit_name = _pair_limit(self.architecture, max_length)
         pieces, pairs = self.pieces, dataset.pairs
         whole = (
             pieces.split(_composed(pairs.premises, dataset.tokenizer), "splitting premises"),
             pieces.split(_composed(pairs.hypotheses, dataset.tokenizer), "splitting hypotheses"),
         )
-        lengths = trimmed_lengths(whole[0].lengths, whole[1].lengths, limit - _SPECIAL_TOKENS)
+        lengths = _trimmed_lengths(whole[0].lengths, whole[1].lengths, limit - _SPECIAL_TOKENS)
         if cut := int(np.count_nonzero(np.stack(lengths) < [side.lengths for side in whole])):
             console.warn(f"{dataset.name}: cut {cut:,} of its sentences to fit each pair in {limit_name}.")
         premises, hypotheses = (
@@ -121,44 +166,15 @@ class BertFeaturizer(Featurizer):
         if coverage < _LOW_COVERAGE:
             console.warn(f"{dataset.name}: {100 - coverage:.1f}% of its tokens are {pieces.unknown} to this BERT.")
 
-        rows = self.sizes.vocab_size  # all of them trained, so the table has no frozen vectors
-        table = WordTable(np.zeros((rows, 0), np.float32), np.arange(rows, dtype=np.int32))
-        return Encoded(
-            dataset.name,
-            premises,
-            hypotheses,
-            dataset.labels,
-            dataset.label_names,
-            table,
-            coverage,
-            rows,
-            self.sizes,
-            cut,
-        )
-
-    def _limit(self, max_length: int) -> tuple[int, str]:
-        """The most tokens in a pair, and what sets that."""
-        positions = self.sizes.max_position_embeddings
-        name = f"model.max_length={max_length} tokens" if max_length <= positions else f"BERT's {positions} positions"
-        if (limit := min(max_length, positions)) < _SPECIAL_TOKENS + 2:
-            raise UserError(f"{name} cannot hold BERT's {_SPECIAL_TOKENS} special tokens and one of each sentence.")
-        return limit, name
+        return _encoded(dataset, premises, hypotheses, self.architecture, coverage, cut)
 
     @functools.cached_property
     def trained_words(self) -> Sequence[str]:
-        return [self.pieces.tokenizer.id_to_token(row) or f"[row {row}]" for row in range(self.sizes.vocab_size)]
+        return [self.pieces.tokenizer.id_to_token(row) or f"[row {row}]" for row in range(self.architecture.vocab_size)]
 
     @property
     def text_words(self) -> Sequence[str]:
-        return () if self.pretrained else self.trained_words
-
-    @property
-    def architecture(self) -> BertConfig:
-        return self.sizes
-
-    @property
-    def has_weights(self) -> bool:
-        return self.pretrained
+        return () if self.has_weights else self.trained_words
 
     def pretrained_weights(self, find_source: FindSource) -> Any:
         return {"encoder": find_source("Training starts from BERT's pretrained weights").read_weights()}

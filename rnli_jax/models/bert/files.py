@@ -13,18 +13,18 @@ from rnli_jax.util.offline import is_offline
 
 CONFIG = "config.json"
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "added_tokens.json")
-_WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLE = "pytorch_model.bin"
-WEIGHT_PATTERNS = (_WHOLE, _INDEX, "model-*.safetensors")
+WEIGHT_PATTERNS = (_WEIGHTS, _INDEX, "model-*.safetensors")
 
 
 def is_local(spec: str) -> bool:
-    """Whether it is meant as a path. A folder that exists comes before a model of that name on the Hub."""
+    """Whether `spec` is a path. An existing folder takes precedence over a model of that name on the Hub."""
     return storage.is_url(spec) or spec.startswith((".", "~")) or Path(spec).is_absolute() or os.path.lexists(spec)
 
 
 def find_folder(spec: str, patterns: Sequence[str]) -> Path:
-    """A folder with those of the checkpoint's files that match the patterns, and maybe others."""
+    """A local folder with at least those of the checkpoint's files that match the patterns."""
     if not is_local(spec):
         return _from_hub(spec, patterns)
     folder = storage.locate(spec)
@@ -34,17 +34,14 @@ def find_folder(spec: str, patterns: Sequence[str]) -> Path:
 
 
 def _from_hub(name: str, patterns: Sequence[str]) -> Path:
-    import huggingface_hub  # slow to import, and not needed by a finished run
-    from huggingface_hub import errors
+    from huggingface_hub import errors, snapshot_download  # slow to import, and not needed by a finished run
     from huggingface_hub.utils import httpx
 
     try:
-        folder = Path(
-            huggingface_hub.snapshot_download(name, allow_patterns=[*patterns], local_files_only=is_offline())
-        )
+        folder = Path(snapshot_download(name, allow_patterns=[*patterns], local_files_only=is_offline()))
     except errors.HFValidationError as error:
         raise UserError("It is neither a folder nor the name of a model on the Hugging Face Hub.") from error
-    except errors.GatedRepoError as error:  # first, since it is a kind of the next
+    except errors.GatedRepoError as error:  # first, since it is a subclass of the next
         raise UserError(
             f"It is a gated model. Ask for access at https://huggingface.co/{name}, then run `hf auth login`."
         ) from error
@@ -58,15 +55,19 @@ def _from_hub(name: str, patterns: Sequence[str]) -> Path:
         cause = str(error).strip().partition("\n")[0]
         raise AbsentData(f"It is not a folder, and could not be fetched from the Hugging Face Hub: {cause}") from error
     # Offline, the library may hand over a download that was never finished.
-    if is_offline() and _WHOLE in patterns and not any((folder / each).exists() for each in (_WHOLE, _INDEX, _PICKLE)):
+    if (
+        is_offline()
+        and _WEIGHTS in patterns
+        and not any((folder / each).exists() for each in (_WEIGHTS, _INDEX, _PICKLE))
+    ):
         raise _not_cached(name)
     return folder
 
 
 def _not_cached(name: str) -> AbsentData:
     return AbsentData(
-        "It is not a folder, nor whole in the Hugging Face cache, and RNLI_OFFLINE forbids downloading it. Fetch it "
-        f"with `hf download {name}`, or name a folder with its {CONFIG}, {_WHOLE} and tokenizer."
+        "It is not a folder, nor complete in the Hugging Face cache, and RNLI_OFFLINE forbids downloading it. Fetch it "
+        f"with `hf download {name}`, or name a folder with its {CONFIG}, {_WEIGHTS} and tokenizer."
     )
 
 
@@ -84,14 +85,14 @@ def read_object(path: Path) -> dict[str, Any]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    if (folder / _WHOLE).exists():
-        return [folder / _WHOLE]
+    if (folder / _WEIGHTS).exists():
+        return [folder / _WEIGHTS]
     if (folder / _INDEX).exists():
         shards = read_object(folder / _INDEX).get("weight_map")
         if not isinstance(shards, dict):
             raise UserError(f"{folder / _INDEX} is damaged: it has no weight_map.")
         return [folder / name for name in sorted(set(map(str, shards.values())))]
     raise UserError(
-        f"It has no {_WHOLE}. A pickle such as {_PICKLE} is never read, since it can run code. To convert "
+        f"It has no {_WEIGHTS}. A pickle such as {_PICKLE} is never read, since it can run code. To convert "
         "one that you trust, load it with `transformers` and call `save_pretrained`."
     )

@@ -1,7 +1,7 @@
 """BERT's layers, as pure functions of their weights.
 
-States are `(width, batch, features)`. The places past a batch's longest sequence are then the last rows, which the
-products skip.
+States are `(width, batch, features)`. The positions past a batch's longest sequence are then the last rows, which the
+matrix products skip.
 """
 
 import dataclasses
@@ -52,7 +52,7 @@ KEEP_PRODUCTS = jax.checkpoint_policies.save_only_these_names("product")
 
 @dataclasses.dataclass(frozen=True)
 class BertConfig:
-    """The shape of a BERT, under the names of a checkpoint's `config.json` and with its defaults."""
+    """BERT's hyperparameters, with the names and defaults of a checkpoint's `config.json`."""
 
     vocab_size: int = 30522
     hidden_size: int = 768
@@ -66,7 +66,7 @@ class BertConfig:
 
 
 def layer_norm(weights: Weights, states: Array, epsilon: float) -> Array:
-    """In float32."""
+    """Layer normalization, computed in float32."""
     states = states.astype(jnp.float32)
     centred = states - states.mean(axis=-1, keepdims=True)
     variance = jnp.square(centred).mean(axis=-1, keepdims=True)
@@ -90,7 +90,7 @@ def encoder_layer(
 
     Args:
         seeds: `(DROPOUTS_IN_A_LAYER, batch)`, or None for no dropout.
-        outputs: For how many places, from the first on, the result is wanted. By default, all.
+        outputs: How many leading positions to compute the result for. By default, all.
     """
     attention_seeds, mixed_seeds, output_seeds = [None] * DROPOUTS_IN_A_LAYER if seeds is None else seeds
     width, batch, _ = states.shape
@@ -102,15 +102,14 @@ def encoder_layer(
     def norm(name: str, values: Array) -> Array:
         return layer_norm(weights[name], values, architecture.layer_norm_eps).astype(dtype)
 
-    heads = (
-        dense("query_key_value", states).astype(dtype).reshape(width, batch, 3, architecture.num_attention_heads, -1)
-    )
+    projected = dense("query_key_value", states).astype(dtype)
+    heads = projected.reshape(width, batch, 3, architecture.num_attention_heads, -1)
     queries, keys, values = jnp.unstack(heads, axis=2)
     queries, states = queries[:outputs], states[:outputs]
 
     scores = _kept(contract("qbhd,kbhd->bhqk", queries, keys)) * keys.shape[-1] ** -0.5
-    real = jnp.arange(width) < lengths[:, None, None, None]
-    attention = jax.nn.softmax(jnp.where(real, scores, jnp.finfo(scores.dtype).min))
+    mask = jnp.arange(width) < lengths[:, None, None, None]
+    attention = jax.nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min))
     attention = drop(attention, attention_seeds, dropout, batch_axis=0).astype(dtype)
     attended = _kept(contract("bhqk,kbhd->qbhd", attention, values).astype(dtype).reshape(states.shape))
     states = norm("attention_norm", states + drop(dense("attention_output", attended), mixed_seeds, dropout))

@@ -1,4 +1,4 @@
-"""BERT's WordPiece tokenizer: a checkpoint's own, or one made from some text."""
+"""BERT's WordPiece tokenizer: a checkpoint's own, or one built from the training text."""
 
 import collections
 import dataclasses
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import BertWordPieceTokenizer, Tokenizer, models, normalizers, pre_tokenizers
 
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.models.bert.files import read_object
@@ -18,7 +18,7 @@ from rnli_jax.storage import Location
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
-# The settings of `tokenizer_config.json`, by the names that the normalizer has for them.
+# Keys of `tokenizer_config.json`, and the attributes of `BertNormalizer` that they set.
 _NORMALIZING = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -31,7 +31,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class WordPieces:
-    """A tokenizer that reads text only as text, and the tokens that open and close a sentence."""
+    """A WordPiece tokenizer, and the special tokens that open and close a sentence."""
 
     tokenizer: Tokenizer
     opening: str = "[CLS]"
@@ -41,9 +41,8 @@ class WordPieces:
         if not isinstance(self.tokenizer.model, models.WordPiece):
             raise UserError(f"Its tokenizer is {type(self.tokenizer.model).__name__}, not BERT's WordPiece.")
         for token in (self.opening, self.closing, self.unknown):
-            if self.tokenizer.token_to_id(token) is None:
-                raise UserError(f"Its vocabulary has no {token}.")
-        # A "[SEP]" in a sentence is then two brackets and a word.
+            self.id_of(token)  # refuses a missing one
+        # So that a literal "[SEP]" in a sentence is split like any other text.
         self.tokenizer.encode_special_tokens = True
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
@@ -64,7 +63,7 @@ class WordPieces:
 
     @classmethod
     def of_text(cls, sentences: Iterable[str]) -> Self:
-        """The commonest words whole, and single characters for the rest. The library's trainer is not repeatable."""
+        """A vocabulary of the commonest words and all characters. The library's trainer is not deterministic."""
         normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
         counts = collections.Counter(
             word
@@ -75,7 +74,7 @@ class WordPieces:
         characters = sorted({*"".join(counts), *string.ascii_lowercase, *string.digits, *string.punctuation})
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *characters, *(f"##{each}" for each in characters), *common]
         ids = {token: index for index, token in enumerate(dict.fromkeys(tokens))}
-        return cls(_bert_tokenizer(models.WordPiece(ids, unk_token="[UNK]")))
+        return cls(Tokenizer.from_str(BertWordPieceTokenizer(ids).to_str()))
 
     @property
     def unknown(self) -> str:
@@ -87,8 +86,8 @@ class WordPieces:
         return max(self.tokenizer.get_vocab().values()) + 1
 
     def id_of(self, token: str) -> int:
-        index = self.tokenizer.token_to_id(token)
-        assert index is not None
+        if (index := self.tokenizer.token_to_id(token)) is None:
+            raise UserError(f"Its vocabulary has no {token}.")
         return index
 
     def split(self, sentences: Sequence[str], description: str) -> Ragged:
@@ -108,7 +107,7 @@ class WordPieces:
 def read_tokenizer(path: Location) -> Tokenizer:
     try:
         return Tokenizer.from_buffer(path.read_bytes())
-    except UserError:  # a fault of the bucket's, not of the file's
+    except UserError:  # the bucket could not be reached
         raise
     except Exception as error:  # the library raises nothing narrower
         raise UserError(f"{path} is missing or damaged: {error}.") from error
@@ -124,8 +123,9 @@ def _from_vocabulary_file(folder: Path, settings: Mapping[str, Any]) -> Tokenize
         )
     if "do_lower_case" not in settings:
         console.note("the checkpoint does not set do_lower_case, so text is put in lower case, as is BERT's default")
+    special = {f"{role}_token": _special(settings, role) for role in ("unk", "cls", "sep")}
     try:
-        tokenizer = _bert_tokenizer(models.WordPiece.from_file(str(path), unk_token=_special(settings, "unk")))
+        tokenizer = Tokenizer.from_str(BertWordPieceTokenizer.from_file(str(path), **special).to_str())
     except Exception as error:  # the library raises nothing narrower
         raise UserError(f"{path} is damaged: {error}.") from error
     if added.exists():
@@ -136,17 +136,11 @@ def _from_vocabulary_file(folder: Path, settings: Mapping[str, Any]) -> Tokenize
     return tokenizer
 
 
-def _bert_tokenizer(vocabulary: models.WordPiece) -> Tokenizer:
-    tokenizer = Tokenizer(vocabulary)
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-    return tokenizer
-
-
 def _special(settings: Mapping[str, Any], role: str) -> str:
     token = settings.get(f"{role}_token") or f"[{role.upper()}]"
     return str(token.get("content") if isinstance(token, dict) else token)
 
 
 def _valid_unicode(sentence: str) -> str:
-    """JSON can hold half of a surrogate pair, which the library refuses. BERT skips the replacement character."""
+    """Replaces lone surrogates, which JSON allows and `tokenizers` refuses, with a character that BERT skips."""
     return _SURROGATE.sub("\ufffd", sentence)

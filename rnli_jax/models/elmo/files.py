@@ -1,24 +1,26 @@
 """ELMo's two published files, `options.json` and the HDF5 weights, and how to find them."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax import storage
-from rnli_jax.data.download import Remote, data_folders, download
+from rnli_jax.data.download import Remote
 from rnli_jax.data.files import reporting_faults
 from rnli_jax.data.mirror import local_file
+from rnli_jax.data.vectors import find_published
 from rnli_jax.models.elmo.layers import ElmoArchitecture
 from rnli_jax.util.errors import UserError, missing_extra
 
-# As `model.pretrained`: an untrained model, which has no files.
+# The value of `model.pretrained` for a tiny untrained model, which has no files.
 RANDOM = "random"
-# The weights have a vector for each byte, and for five marks.
+# The weights have a vector for each byte, and for five boundary and padding symbols.
 CHARACTERS = 261
 
 _ADDRESS = "https://allennlp.s3.amazonaws.com/models/elmo"
@@ -37,11 +39,6 @@ NAMED_MODELS = {
 }
 
 
-class Files(NamedTuple):
-    options: Path
-    weights: Path
-
-
 @dataclasses.dataclass(frozen=True)
 class ElmoOptions:
     architecture: ElmoArchitecture
@@ -54,7 +51,7 @@ class ElmoOptions:
     width: int
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of each array in the weights file."""
+        """The shape of each array in the weights file, by its HDF5 path."""
         features = sum(count for _, count in self.filters)
         shapes: dict[str, tuple[int, ...]] = {"char_embed": (CHARACTERS, self.character_width)}
         for index, (width, count) in enumerate(self.filters):
@@ -72,14 +69,39 @@ class ElmoOptions:
         return shapes
 
     def lstm_groups(self, direction: int) -> list[str]:
-        """Where the file keeps each layer of a stack. Direction 0 is forward."""
+        """The HDF5 group of each LSTM layer. Direction 0 is forward."""
         return [f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell" for layer in range(self.layers)]
 
 
-def find_files(spec: str) -> Files:
-    """Those of a name in `NAMED_MODELS`, or of a folder."""
+_ORIGINAL = ElmoOptions(
+    ElmoArchitecture("relu", cell_clip=3, projection_clip=3, skips=True),
+    characters_per_word=50,
+    character_width=16,
+    filters=((1, 32), (2, 32), (3, 64), (4, 128), (5, 256), (6, 512), (7, 1024)),
+    highways=2,
+    layers=2,
+    cells=4096,
+    width=512,
+)
+# Estimates of time and memory use these, so that they need no download.
+KNOWN_OPTIONS = {
+    "elmo-original": _ORIGINAL,
+    "elmo-small": dataclasses.replace(_ORIGINAL, highways=1, cells=1024, width=128),
+    RANDOM: dataclasses.replace(
+        _ORIGINAL, character_width=8, filters=((1, 16), (2, 16), (3, 32)), highways=1, cells=32, width=16
+    ),
+}
+
+
+@functools.cache
+def find_options(spec: str) -> ElmoOptions:
+    return KNOWN_OPTIONS.get(spec) or read_options(find_files(spec)[0])
+
+
+def find_files(spec: str) -> list[Path]:
+    """The options file and the weights file, of a name in `NAMED_MODELS` or of a folder."""
     if spec in NAMED_MODELS:
-        return Files(*map(_find_published, NAMED_MODELS[spec]))
+        return [find_published(remote, "elmo") for remote in NAMED_MODELS[spec]]
     folder = storage.locate(spec)
     with reporting_faults(folder):
         if not folder.is_dir():
@@ -93,15 +115,7 @@ def find_files(spec: str) -> Files:
     for found, pattern in ((options, "*options.json"), (weights, "*weights*.hdf5")):
         if len(found) != 1:
             raise UserError(f"{folder} must hold one {pattern} for ELMo, but it has {', '.join(found) or 'none'}.")
-    return Files(local_file(folder / options[0]), local_file(folder / weights[0]))
-
-
-def _find_published(remote: Remote) -> Path:
-    for folder in data_folders("elmo"):
-        with reporting_faults(folder):
-            if (folder / remote.filename).exists():
-                return local_file(folder / remote.filename)
-    return download(remote, "elmo")
+    return [local_file(folder / options[0]), local_file(folder / weights[0])]
 
 
 def _is_whole(value: Any, least: int = 1) -> bool:
@@ -155,16 +169,16 @@ def read_options(path: Path) -> ElmoOptions:
     )
 
 
-def read_weights(files: Files, options: ElmoOptions) -> Arrays:
-    """The arrays that the options call for. The file must hold no further layer."""
+def read_weights(path: Path, options: ElmoOptions, options_name: str) -> Arrays:
+    """Reads the arrays that the options imply, and refuses a file with more layers than those."""
     try:
         import h5py  # no other model needs it
     except ImportError as error:
-        raise missing_extra(f"Reading {files.weights} needs h5py", "elmo") from error
+        raise missing_extra(f"Reading {path} needs h5py", "elmo") from error
 
     shapes, arrays = options.shapes(), {}
-    misfit = f"{files.weights} does not fit {files.options.name}"
-    with reporting_faults(files.weights), h5py.File(files.weights, "r", locking=False) as stored:
+    misfit = f"{path} does not fit {options_name}"
+    with reporting_faults(path), h5py.File(path, "r", locking=False) as stored:
         for name, shape in shapes.items():
             dataset = stored.get(name)
             if not isinstance(dataset, h5py.Dataset):
@@ -172,7 +186,7 @@ def read_weights(files: Files, options: ElmoOptions) -> Arrays:
             if dataset.shape != shape:
                 raise UserError(f"{misfit}: {name} has the shape {dataset.shape}, not {shape}.")
             if dataset.dtype.kind != "f" or not np.isfinite(array := np.asarray(dataset, np.float32)).all():
-                raise UserError(f"{files.weights} is damaged: {name} holds something other than finite numbers.")
+                raise UserError(f"{path} is damaged: {name} holds something other than finite numbers.")
             arrays[name] = array
         deeper = dataclasses.replace(
             options, filters=[*options.filters, (1, 1)], highways=options.highways + 1, layers=options.layers + 1

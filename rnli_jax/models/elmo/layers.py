@@ -22,7 +22,7 @@ _FORGET_BIAS = 1.0
 
 @dataclasses.dataclass(frozen=True)
 class ElmoArchitecture:
-    """What the shapes of the weights do not tell. A clip of None is no clip."""
+    """The options that the weights' shapes do not give. A clip of None means no clipping."""
 
     activation: str
     cell_clip: float | None
@@ -60,7 +60,7 @@ class ProjectedLSTM(NamedTuple):
 
 
 class Stacks(NamedTuple):
-    """The part of the model that sees a word's context. The two directions never mix."""
+    """The forward and backward LSTM stacks, which run independently."""
 
     boundaries: Array  # the vectors of <S> and </S>
     forward: Sequence[ProjectedLSTM]
@@ -68,21 +68,21 @@ class Stacks(NamedTuple):
 
 
 class State(NamedTuple):
-    """The memory of each layer."""
+    """The hidden and cell states of each layer."""
 
     forward: Sequence[Memory]
     backward: Sequence[Memory]
 
 
 def embed_words(architecture: ElmoArchitecture, cnn: CharacterCNN, characters: Array) -> jax.Array:
-    """Each word's context-free vector, from `(words, characters)` ids. The ids that pad a word count as well."""
+    """Each word's context-free vector, from `(words, characters)` ids. Padding ids are not masked."""
     embedded = jnp.asarray(cnn.characters)[characters]
 
-    def strongest(layer: Linear) -> jax.Array:
+    def max_pooled(layer: Linear) -> jax.Array:
         responses = lax.conv_general_dilated(embedded, layer.kernel, (1,), "VALID", None, None, ("NWC", "WIO", "NWC"))
         return responses.max(axis=1) + layer.bias
 
-    features = ACTIVATIONS[architecture.activation](jnp.concatenate(list(map(strongest, cnn.convolutions)), axis=-1))
+    features = ACTIVATIONS[architecture.activation](jnp.concatenate(list(map(max_pooled, cnn.convolutions)), axis=-1))
     for highway in cnn.highways:
         gate = jax.nn.sigmoid(highway.gate(features))
         features = gate * jax.nn.relu(highway.transform(features)) + (1 - gate) * features
@@ -106,7 +106,7 @@ def read_sentences(
 
     Returns:
         Each layer's outputs at the words, `(1 + layers, width, batch, 2 * features)`, of which the first is the
-        vectors twice over. Those past a row's length mean nothing. Then the state at each row's own end.
+        vectors repeated. Outputs past a row's length are arbitrary. Also the state at the end of each row.
     """
     times = jnp.arange(len(vectors) + 2)[:, None, None]
     begin, end = stacks.boundaries.astype(vectors.dtype)
@@ -149,7 +149,7 @@ def _run_layer(
     steps: jax.Array | None,
     start: Memory,
 ) -> tuple[jax.Array, Memory]:
-    """Not the LSTM that the trained models share: this one clips and projects, and needs no backward pass."""
+    """One LSTM layer. Unlike `models.lstm`, it clips and projects its state, and needs no backward pass."""
     inputs, dtype = project_rows(sequence, layer.input_kernel, steps), sequence.dtype
     recurrent_kernel, projection = layer.recurrent_kernel.astype(dtype), layer.projection.astype(dtype)
 
@@ -157,14 +157,12 @@ def _run_layer(
         states, memory = carry
         gates = inputs[time] + summed("bi,io->bo", memory.state.astype(dtype), recurrent_kernel) + layer.bias
         input_gate, candidate, forget_gate, output_gate = jnp.split(gates, 4, axis=-1)
-        cell = jax.nn.sigmoid(forget_gate + _FORGET_BIAS) * memory.cell + jax.nn.sigmoid(input_gate) * jnp.tanh(
-            candidate
-        )
-        cell = _clip(cell, architecture.cell_clip)
+        kept = jax.nn.sigmoid(forget_gate + _FORGET_BIAS) * memory.cell
+        cell = _clip(kept + jax.nn.sigmoid(input_gate) * jnp.tanh(candidate), architecture.cell_clip)
         state = (jax.nn.sigmoid(output_gate) * jnp.tanh(cell)).astype(dtype)
         state = _clip(summed("bi,io->bo", state, projection), architecture.projection_clip)
-        real = (time < lengths)[:, None]
-        memory = Memory(jnp.where(real, state, memory.state), jnp.where(real, cell, memory.cell))
+        mask = (time < lengths)[:, None]
+        memory = Memory(jnp.where(mask, state, memory.state), jnp.where(mask, cell, memory.cell))
         return lax.dynamic_update_index_in_dim(states, state.astype(dtype), time, 0), memory
 
     return lax.fori_loop(0, len(sequence) if steps is None else steps, step, (jnp.zeros_like(sequence), start))

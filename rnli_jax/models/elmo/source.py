@@ -1,4 +1,4 @@
-"""An ELMo in memory. To a vocabulary it is a table of word vectors that lacks no word."""
+"""A loaded ELMo. It serves as `Vectors` for any word, through its character CNN."""
 
 import dataclasses
 import functools
@@ -13,47 +13,21 @@ from numpy.typing import NDArray
 
 from rnli_jax import storage
 from rnli_jax.data.shapes import round_up
-from rnli_jax.models.elmo.files import (
-    CHARACTERS,
-    NAMED_MODELS,
-    RANDOM,
-    Arrays,
-    ElmoOptions,
-    find_files,
-    read_options,
-    read_weights,
-)
-from rnli_jax.models.elmo.layers import (
-    CharacterCNN,
-    ElmoArchitecture,
-    Highway,
-    Linear,
-    ProjectedLSTM,
-    Stacks,
-    embed_words,
-)
+from rnli_jax.models.elmo import files
+from rnli_jax.models.elmo.files import NAMED_MODELS, RANDOM, Arrays, ElmoOptions
+from rnli_jax.models.elmo.layers import CharacterCNN, Highway, Linear, ProjectedLSTM, Stacks, embed_words
 from rnli_jax.util import console
 
 # The ids after those of the bytes.
-_BEGIN_SENTENCE, _END_SENTENCE, _BEGIN_WORD, _END_WORD, _PADDING = range(256, CHARACTERS)
+_BEGIN_SENTENCE, _END_SENTENCE, _BEGIN_WORD, _END_WORD, _PADDING = range(256, files.CHARACTERS)
 # The CNN always takes this many words, so that it is compiled once and its memory is bounded.
 _CHUNK = 128
-_TINY = ElmoOptions(
-    ElmoArchitecture("relu", cell_clip=3, projection_clip=3, skips=True),
-    characters_per_word=50,
-    character_width=8,
-    filters=((1, 16), (2, 16), (3, 32)),
-    highways=1,
-    layers=2,
-    cells=32,
-    width=16,
-)
 
 _embed_words = jax.jit(embed_words, static_argnums=0)
 
 
 class Elmo:
-    """Attributes are those of `Vectors`, and the frozen weights of the two LSTM stacks."""
+    """Implements `Vectors`. `stacks` has the frozen weights of the forward and backward LSTMs."""
 
     def __init__(self, name: str, options: ElmoOptions, arrays: Arrays) -> None:
         self.name, self.dim, self.checksum = name, options.width, _checksum(options, arrays)
@@ -115,10 +89,11 @@ def open_elmo(spec: str) -> Elmo:
             f"model.pretrained={RANDOM} is a tiny, untrained ELMo, good only for trying things out. For a real one, "
             f"give {', '.join(NAMED_MODELS)} or a folder."
         )
-        return Elmo(spec, _TINY, _random_weights(_TINY))
-    files = find_files(spec)
-    options = read_options(files.options)
-    return Elmo(spec if spec in NAMED_MODELS else str(storage.locate(spec)), options, read_weights(files, options))
+        return Elmo(spec, files.KNOWN_OPTIONS[RANDOM], _random_weights(files.KNOWN_OPTIONS[RANDOM]))
+    options_file, weights_file = files.find_files(spec)
+    options = files.read_options(options_file)
+    name = spec if spec in NAMED_MODELS else str(storage.locate(spec))
+    return Elmo(name, options, files.read_weights(weights_file, options, options_file.name))
 
 
 def _random_weights(options: ElmoOptions) -> Arrays:

@@ -1,4 +1,4 @@
-"""Our own tokens and their vectors, with the relations that WordNet knows among a data set's words."""
+"""Word tokens and their vectors, with the WordNet relations among a data set's words."""
 
 import dataclasses
 import functools
@@ -7,17 +7,18 @@ from typing import Any, Self
 from rnli_jax import storage
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
-from rnli_jax.data.featurizer import FindSource
+from rnli_jax.data.featurizer import FindSource, SystemData
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.vocabulary import Vocabulary
-from rnli_jax.data.word_featurizer import WordFeaturizer
+from rnli_jax.data.word_featurizer import WordFeaturizer, with_extras
 from rnli_jax.models.kim.wordnet_database import WordNet
-from rnli_jax.models.kim.wordnet_relations import relation_table
+from rnli_jax.models.kim.wordnet_relations import placeholder_relations, relation_table
 from rnli_jax.models.kim.wordnet_search import NO_WORDNET, VARIABLE, find_wordnet, is_declined
 from rnli_jax.storage import Location
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
+_RELATED_WORDS = 76  # on average for each word of SNLI; MultiNLI's have 63
 _DECLINE = f"{VARIABLE}={NO_WORDNET}"
 _NOT_FOR_TRAINING = (
     f"{_DECLINE} will not do for training kim, except to start a demo on random vectors. Unset {VARIABLE}, or set it "
@@ -32,6 +33,13 @@ class WordNetFeaturizer(WordFeaturizer):
     checksum: str | None = None
 
     name = "wordnet"
+    system_data = SystemData(VARIABLE, NO_WORDNET, "wordnet-base")
+
+    @classmethod
+    def stand_in(cls, spec: str, train: Encoded, max_length: int) -> tuple[Encoded, str]:
+        train, assumption = super().stand_in(spec, train, max_length)
+        relations = placeholder_relations(train.trained_words, _RELATED_WORDS * train.trained_words)
+        return with_extras(train, relations), f"{assumption}, and WordNet relates each word to {_RELATED_WORDS} others"
 
     @classmethod
     def build(cls, inputs: Inputs, source: Any) -> Self:
@@ -51,9 +59,8 @@ class WordNetFeaturizer(WordFeaturizer):
 
     @classmethod
     def load(cls, folder: Location, find_source: FindSource | None = None) -> Self:
-        return cls(
-            Vocabulary.load(folder, find_source), storage.read_json(folder / "wordnet.json", "checksum")["checksum"]
-        )
+        stored = storage.read_json(folder / "wordnet.json", "checksum")
+        return cls(Vocabulary.load(folder, find_source), stored["checksum"])
 
     def save(self, folder: Location) -> None:
         storage.write_json(folder / "wordnet.json", {"name": "WordNet", "checksum": self.checksum})
@@ -65,8 +72,7 @@ class WordNetFeaturizer(WordFeaturizer):
 
     def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded:
         relations = relation_table(self._wordnet, dataset.words)
-        encoded = super().encode(dataset, max_length, find_source)
-        return dataclasses.replace(encoded, table=encoded.table._replace(extras=relations))
+        return with_extras(super().encode(dataset, max_length, find_source), relations)
 
     @functools.cached_property
     def _wordnet(self) -> WordNet | None:

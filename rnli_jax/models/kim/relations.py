@@ -1,6 +1,6 @@
 """KIM's five features of a pair of words, looked up on the device.
 
-Method 2 chooses premises inside the compiled step, so the host cannot know which words will meet. The table
+Method 2 chooses premises inside the compiled step, so the host cannot know which words will be paired. The table
 therefore holds every related pair of a data set's words, each as one small integer.
 """
 
@@ -17,7 +17,7 @@ HORIZON = 8
 
 
 class Field(NamedTuple):
-    """The bits of a code that hold one feature, as a whole number of `1 / scale`."""
+    """One feature's bits in a relation code. The feature is `((code >> shift) & mask) / scale`."""
 
     shift: int
     mask: int = 1
@@ -57,13 +57,13 @@ def find_codes(table: RelationTable, words: Array, others: Array) -> jax.Array:
         beyond = (middle < high) & (column_at(middle) < wanted)
         return jnp.where(beyond, middle + 1, low), jnp.where(beyond, high, middle)
 
-    # No row has more columns than there are words, so this many halvings end every search.
+    # No row has more columns than there are words, so this many steps end every binary search.
     places, _ = jax.lax.fori_loop(0, len(table.rows).bit_length(), halve, (table.starts[rows], ends))
     return jnp.where((places < ends) & (column_at(places) == wanted), table.codes.at[places].get(mode="clip"), 0)
 
 
 def relations(table: RelationTable, words: Array, others: Array) -> jax.Array:
-    """`(batch, width, others' width, 5)`, from two batches of sentences as word ids."""
+    """The features of each pair of words from two batches of sentences: `(batch, width, others' width, 5)`."""
     codes = find_codes(table, words[:, :, None], others[:, None, :])
     shifts, masks, scales = np.array(list(FIELDS.values()), np.int32).T
     return ((codes[..., None] >> shifts) & masks) / scales

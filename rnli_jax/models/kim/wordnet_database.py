@@ -45,7 +45,7 @@ class WordNet:
         return {entry: lemma for entries in self.entries.values() for lemma, entry in entries.items()}
 
     def look_up(self, word: str) -> frozenset[int]:
-        """Every entry that a word may be a form of, as typed or in lower case. No tagger chooses among them."""
+        """Every entry that a word may be a form of, as typed or in lower case, in any part of speech."""
         return frozenset(
             entries[lemma]
             for part, entries in self.entries.items()
@@ -55,7 +55,7 @@ class WordNet:
         )
 
     def _base_forms(self, word: str, part: str) -> Iterator[str]:
-        """The word itself, then its listed exceptions or else what the first rule to reach an entry makes of it."""
+        """The word itself, then its lemmas in the exception list, or else the first that a suffix rule finds."""
         yield word
         if word in self.exceptions[part]:
             yield from self.exceptions[part][word]

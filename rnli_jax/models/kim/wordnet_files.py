@@ -26,7 +26,7 @@ _Address = tuple[str, str]
 
 
 class _Pointer(NamedTuple):
-    """The two words count from 1 within their synsets. Zeros mean the synsets as wholes."""
+    """A relation between two words, numbered from 1 within their synsets, or with zeros between whole synsets."""
 
     symbol: str
     target: _Address
@@ -42,7 +42,7 @@ class _Synset(NamedTuple):
 
 
 def read_wordnet(path: Path) -> WordNet:
-    """From the folder of the database files, or from an archive that holds them."""
+    """Reads a folder of database files, or an archive that holds them."""
     first, *rest = [path / name for name in FILE_NAMES] if path.is_dir() else [path]
     return cached(
         "wordnet", _STORED_VERSION, TextFile(first), lambda folder: _store(_parse(path), folder), _load, companions=rest
@@ -145,7 +145,7 @@ def _entries_and_senses(synsets: Mapping[_Address, _Synset]) -> tuple[dict[str, 
 def _links(
     synsets: Mapping[_Address, _Synset], entries: Mapping[str, Mapping[str, int]], entry_count: int
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """The hypernyms and the antonyms."""
+    """The hypernym matrix over synsets, and the antonym matrix over entries."""
 
     def entry(address: _Address, word: int) -> int | None:
         return entries[address[0]].get(synsets[address].lemmas[word - 1]) if word else None

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rnli_jax.data.encoding import table_size
+from rnli_jax.data.featurizer import placeholder
 from rnli_jax.models.kim.relations import FIELDS, HORIZON, RelationTable
 from rnli_jax.models.kim.wordnet_database import WordNet
 from rnli_jax.models.kim.wordnet_files import boolean_matrix
@@ -17,7 +18,7 @@ _FEWEST_PAIRS_A_WORD = 16
 
 
 def relation_table(wordnet: WordNet | None, words: Sequence[str]) -> RelationTable:
-    """Padded to the sizes that `table_size` gives. With no WordNet, no two words are related."""
+    """The relations among the words, padded by `table_size`. With no WordNet, no two words are related."""
     if wordnet is None:
         return _padded(np.zeros(len(words), np.int32), sparse.csr_array((1, 1), dtype=_CODE))
     row_of: dict[frozenset[int], int] = {}
@@ -26,8 +27,15 @@ def relation_table(wordnet: WordNet | None, words: Sequence[str]) -> RelationTab
     return _padded(rows, _codes(wordnet, forms, len(row_of)))
 
 
+def placeholder_relations(words: int, pairs: int) -> RelationTable:
+    """The shapes of `relation_table` for this many words and related pairs."""
+    words, pairs = table_size(words), table_size(pairs)
+    rows, starts, columns = (placeholder(size, dtype=np.int32) for size in (words, words + 1, pairs))
+    return RelationTable(rows, starts, columns, placeholder(pairs, dtype=_CODE))
+
+
 def _codes(wordnet: WordNet, forms: Sequence[tuple[int, int]], count: int) -> sparse.csr_array:
-    """A square matrix over `count` words, given each `(word, entry)` in which the word is a form of the entry."""
+    """The `(count, count)` matrix of relation codes. `forms` pairs each word with the entries that it is a form of."""
     entries = boolean_matrix(forms, (count, wordnet.senses.shape[0]))
     senses = entries @ wordnet.senses
     above = _nearness(senses, wordnet.hypernyms)
@@ -48,7 +56,7 @@ def _in_field(name: str, values: sparse.sparray) -> sparse.csr_array:
 
 
 def _nearness(senses: sparse.csr_array, hypernyms: sparse.csr_array) -> sparse.csr_array:
-    """`HORIZON` less the fewest edges from a sense of the row's word up to one of the column's."""
+    """`HORIZON` minus the shortest hypernym path from a sense of the row's word to a sense of the column's."""
     reached, words_of = senses, senses.T.tocsr()
     nearness = sparse.csr_array((senses.shape[0], senses.shape[0]), dtype=_CODE)
     for edges in range(1, HORIZON):
@@ -58,7 +66,7 @@ def _nearness(senses: sparse.csr_array, hypernyms: sparse.csr_array) -> sparse.c
 
 
 def _co_hyponyms(senses: sparse.csr_array, hypernyms: sparse.csr_array) -> sparse.csr_array:
-    """Counts the ways up one edge and down another, less those that come back to the same synset."""
+    """Whether two words have different synsets with the same direct hypernym."""
     senses = senses.astype(np.int32)
     parents = senses @ hypernyms
     return (parents @ parents.T - senses.multiply(hypernyms.sum(axis=1)) @ senses.T) > 0

@@ -12,7 +12,7 @@ from rnli_jax.models.kim.wordnet_files import FILE_NAMES, read_wordnet
 from rnli_jax.util.errors import AbsentData, UserError
 
 VARIABLE = "RNLI_WORDNET"
-# As the variable's value: go on without WordNet.
+# The variable's value for running without WordNet.
 NO_WORDNET = "none"
 DEBIAN_FOLDER = Path("/usr/share/wordnet")
 ARCHIVE = Remote("WordNet-3.0.tar.gz", "https://wordnetcode.princeton.edu/3.0/WordNet-3.0.tar.gz")
@@ -23,7 +23,7 @@ def is_declined() -> bool:
 
 
 def find_wordnet(checksum: str | None = None) -> WordNet:
-    """The first copy there is, or the first with the given checksum."""
+    """Reads the first copy found, or the first with the given checksum."""
     others = []
     for path in _copies():
         wordnet = read_wordnet(path)
@@ -34,7 +34,7 @@ def find_wordnet(checksum: str | None = None) -> WordNet:
 
 
 def _copies() -> list[Path]:
-    """At least one. A folder that the user names is the only place to look, so that a slip in it shows."""
+    """The copies here, or else a download. A folder that the user names has no fallback, so a typo is an error."""
     if is_declined():
         raise AbsentData(f"{VARIABLE} is {NO_WORDNET}.")
     if named := os.environ.get(VARIABLE):
@@ -46,7 +46,7 @@ def _copies() -> list[Path]:
 
 
 def _copies_in(folder: storage.Location) -> list[Path]:
-    """The database files may lie in the folder, or where unpacking the archive leaves them, or still be packed."""
+    """The copies in a folder: loose database files, an unpacked archive, or the archive itself."""
     archive, places = folder / ARCHIVE.filename, (folder, folder / "dict", folder / "WordNet-3.0" / "dict")
     with reporting_faults(folder):
         copies = [local_folder(place, FILE_NAMES) for place in places if (place / FILE_NAMES[0]).exists()]
