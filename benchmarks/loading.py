@@ -21,7 +21,7 @@ from typing import TypeVar
 import numpy as np
 
 from benchmarks.measuring import peak_megabytes
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.vectors import open_vectors
 
@@ -49,7 +49,7 @@ def write_corpus(path: Path, pairs: int) -> None:
         for index in range(pairs):
             if index % 3 == 0:
                 premise = next(premises)
-            row = {"gold_label": LABELS[index % 3], "pairID": str(index), "annotator_labels": LABELS[:1]}
+            row = {"gold_label": NLI_LABELS[index % 3], "pairID": str(index), "annotator_labels": NLI_LABELS[:1]}
             for key, sentence in (("sentence1", premise), ("sentence2", next(hypotheses))):
                 row[key] = sentence
                 row[f"{key}_binary_parse"] = sentence.replace(" ", " ) ( ")

@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.labels import to_classes
-from rnli_jax.data.pairs import LABELS
 
 Weights = dict[str, Tensor]
 
@@ -29,7 +28,7 @@ class Examples(NamedTuple):
             for side in (data.premises, data.hypotheses)
         )
         premises, hypotheses = map(torch.from_numpy, counts)
-        return cls(premises, hypotheses, torch.from_numpy(to_classes(data.labels, LABELS, classes)).long())
+        return cls(premises, hypotheses, torch.from_numpy(to_classes(data, classes)).long())
 
     def take(self, rows: Tensor) -> "Examples":
         return Examples(*(part[rows] for part in self))

@@ -13,8 +13,9 @@ from rnli_jax.config.files import load_experiment
 from rnli_jax.config.presets import as_config, as_settings
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.data.encoding import Encoded, WordTable
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.runs import checkpoints
@@ -66,6 +67,11 @@ def start_rnli(*words, **options):
     return subprocess.Popen(command, cwd=ROOT, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
 
 
+def labelled(labels):
+    """NLI pairs with these labels and no text."""
+    return Pairs("pairs", [""] * len(labels), [""] * len(labels), np.array(labels, np.int8))
+
+
 def apart(pairs):
     """Groups in which each pair is alone."""
     return Groups(np.arange(pairs), np.arange(pairs))
@@ -79,7 +85,7 @@ def ragged(rows):
 def encoded(premises, hypotheses, labels, vectors):
     table = WordTable(np.asarray(vectors, np.float32), np.arange(len(vectors)), np.ones(len(vectors), bool))
     return Encoded(
-        "pairs", ragged(premises), ragged(hypotheses), np.array(labels, np.int8), LABELS, table, 100.0, len(vectors)
+        "pairs", ragged(premises), ragged(hypotheses), np.array(labels, np.int8), NLI_LABELS, table, 100.0, len(vectors)
     )
 
 

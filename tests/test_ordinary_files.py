@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.vectors import open_vectors
 from rnli_jax.main import main
@@ -84,7 +84,7 @@ def test_the_advice_on_labels_can_be_pasted(name, labels, capsys):
 
 def test_the_label_is_the_last_field_after_any_number_of_annotators():
     last_fields = [line.split("\t")[-1] for line in Path("ragged_annotators.tsv").read_text().splitlines()[1:]]
-    assert [LABELS[label] for label in load_dataset("ragged_annotators.tsv").labels] == last_fields
+    assert [NLI_LABELS[label] for label in load_dataset("ragged_annotators.tsv").labels] == last_fields
 
 
 def test_a_null_sentence_is_empty():

@@ -13,8 +13,8 @@ from rnli_jax.config.files import load_experiment
 from rnli_jax.config.keys import PRESETS
 from rnli_jax.data import demo, xor
 from rnli_jax.data.inputs import load_inputs
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.main import main
 from rnli_jax.reporting import published
@@ -41,7 +41,7 @@ def _rows(workdir):
 def test_xor_is_the_paper_s_two_datasets():
     def kinds(split):
         pairs = xor.generate(split)
-        rows = list(zip(pairs.premises, pairs.hypotheses, (LABELS[label] for label in pairs.labels), strict=True))
+        rows = list(zip(pairs.premises, pairs.hypotheses, (NLI_LABELS[label] for label in pairs.labels), strict=True))
         assert {rows.count(row) for row in rows} == {250}
         return set(rows)
 

@@ -13,14 +13,12 @@ from rnli_jax.audit.classifier import Classifier
 from rnli_jax.audit.cues import Cue, find_cues
 from rnli_jax.audit.effects import Effect
 from rnli_jax.audit.repeats import Pool, Repeats
-from rnli_jax.audit.sets import Sets, label_counts
+from rnli_jax.audit.sets import Sets, class_counts
 from rnli_jax.audit.verdict import Judgement, judge
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.labels import label_space, to_classes
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.labels import label_space, scoring_space, to_classes
 from rnli_jax.data.splits import without_pairs_of
 from rnli_jax.evaluation.groups import Groups
-from rnli_jax.evaluation.metrics import scoring_space
 from rnli_jax.util import console
 from rnli_jax.util.wording import counted, listed
 
@@ -69,10 +67,8 @@ class Audit:
 def run_audit(sets: Sets) -> Audit:
     train, test = sets.by_role["train"], sets.by_role["test"]
     pool = Pool({role: each.pairs for role, each in sets.by_role.items()})
-    space = scoring_space(label_space(train.labels), test.labels)
-    trained, tested = (
-        np.bincount(to_classes(each.labels, LABELS, space), minlength=len(space)) for each in (train, test)
-    )
+    space = scoring_space(label_space(train), test)
+    trained, tested = (np.bincount(to_classes(each, space), minlength=len(space)) for each in (train, test))
     judgements, hard = {}, {}
     fitted = without_pairs_of(train, [each for role, each in sets.by_role.items() if role != "train"])
     fitted = fitted if len(np.unique(fitted.labels)) > 1 else train  # the verdict then says why it has none
@@ -109,8 +105,8 @@ def run_audit(sets: Sets) -> Audit:
 def _describe(dataset: Dataset, groups: Groups | None) -> tuple[list[Cue], list[Effect], bool]:
     """Its cues, its effects, and whether it looks English."""
     groups = groups or Groups.of(dataset.pairs)
-    classes, featurizer = label_space(dataset.labels), words.Featurizer.of(dataset)
-    gold = to_classes(dataset.labels, LABELS, classes)
+    classes, featurizer = label_space(dataset), words.Featurizer.of(dataset)
+    gold = to_classes(dataset, classes)
     premises, hypotheses = (featurizer.encode(dataset.words, side) for side in (dataset.premises, dataset.hypotheses))
     held = words.presence(hypotheses, len(featurizer))
     return (
@@ -123,7 +119,7 @@ def _describe(dataset: Dataset, groups: Groups | None) -> tuple[list[Cue], list[
 def _label_notices(
     train: Dataset, test: Dataset, space: Sequence[str], trained: NDArray[np.integer], tested: NDArray[np.integer]
 ) -> Iterator[str]:
-    if any(label_counts(each).keys() - set(space) for each in (train, test)):
+    if any(class_counts(each).keys() - set(space) for each in (train, test)):
         yield "One of the sets is two-way, so neutral and contradiction are scored together as not_entailment."
     if unlearned := list(itertools.compress(space, (tested > 0) & (trained == 0))):
         yield f"The training set lacks {listed(unlearned)}, so the classifiers get all such test pairs wrong."

@@ -11,9 +11,7 @@ from rnli_jax.audit import regression, words
 from rnli_jax.audit.regression import Floats
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.hashes import numbered
-from rnli_jax.data.labels import label_space, to_classes
-from rnli_jax.data.pairs import LABELS
-from rnli_jax.evaluation.metrics import scoring_space
+from rnli_jax.data.labels import Labelled, class_map, label_space, scoring_space, to_classes
 
 
 class Guesses(NamedTuple):
@@ -30,16 +28,16 @@ class Guesses(NamedTuple):
     balanced: NDArray[np.integer]
 
     @classmethod
-    def of(cls, chances: Floats, shares: Floats, classes: Sequence[str], labels: NDArray[np.integer]) -> "Guesses":
+    def of(cls, chances: Floats, shares: Floats, classes: Sequence[str], data: Labelled) -> "Guesses":
         """From a row of probabilities for each class, and its share in training.
 
         Where either side is two-way, the probabilities of neutral and contradiction are added up.
         """
-        space = scoring_space(classes, labels)
-        merging = np.eye(len(space))[:, to_classes(np.arange(len(classes)), classes, space)]
+        space = scoring_space(classes, data)
+        merging = np.eye(len(space))[:, class_map(classes, space)]
         chances, shares = merging @ chances, (merging @ shares)[:, None]
         lifts = np.divide(chances, shares, out=np.zeros_like(chances), where=shares > 0)
-        gold = to_classes(labels, LABELS, space)
+        gold = to_classes(data, space)
         present = np.unique(gold)
         return cls(space, gold, chances.argmax(axis=0), present[lifts[present].argmax(axis=0)])
 
@@ -66,8 +64,8 @@ class Classifier:
     @classmethod
     def fit(cls, train: Dataset, side: words.Side) -> "Classifier":
         """Its penalty is chosen on about a fifth of the training pairs, so it owes nothing to any other set."""
-        classes = label_space(train.labels)
-        gold = to_classes(train.labels, LABELS, classes)
+        classes = label_space(train)
+        gold = to_classes(train, classes)
         premises = numbered(train.pairs.premise_hashes)
         rows = premises if side == "premises" else numbered(train.pairs.hypothesis_hashes)
         distinct = np.unique(rows, return_index=True)[1]
@@ -92,7 +90,7 @@ class Classifier:
         features = words.features(sentences, len(self.featurizer), self.bigrams)
         chances = np.zeros((len(self.classes), len(dataset)))
         chances[self.shares > 0] = np.exp(regression.log_probabilities(features, self.weights))
-        return Guesses.of(chances, self.shares, self.classes, dataset.labels)
+        return Guesses.of(chances, self.shares, self.classes, dataset)
 
 
 def _tenth(groups: NDArray[np.integer], seed: int) -> NDArray[np.bool_]:

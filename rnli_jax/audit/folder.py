@@ -11,7 +11,7 @@ import numpy as np
 from rnli_jax import storage
 from rnli_jax.audit.analysis import Audit
 from rnli_jax.audit.presentation import page_report
-from rnli_jax.audit.sets import Sets, label_counts
+from rnli_jax.audit.sets import Sets, class_counts
 from rnli_jax.audit.subset_files import json_lines, spec_options
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.spec import FilePart, parse_spec
@@ -114,7 +114,7 @@ def _advice(
         if role not in subsets:
             yield f"No pair of the {role} set is hard, so there is no {_SETS[role]}."
             continue
-        counts = label_counts(subsets[role])
+        counts = class_counts(subsets[role])
         labels = ", ".join(f"{count:,} {label}" for label, count in counts.items())
         lone = " With one label, it favours a model that always gives that answer." * (len(counts) == 1)
         yield f"{shown(_SETS[role])} has {counted(len(subsets[role]), 'pair')}: {labels}.{lone}"

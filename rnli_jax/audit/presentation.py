@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rnli_jax.audit.analysis import Audit
 from rnli_jax.audit.cues import Cue
 from rnli_jax.audit.effects import NEGATIONS, Effect
-from rnli_jax.audit.sets import label_counts
+from rnli_jax.audit.sets import class_counts
 from rnli_jax.audit.verdict import Measure, Scores
 from rnli_jax.reporting import cells
 from rnli_jax.reporting.document import Block, Cell, Column, Finding, Report, Section, Table
@@ -117,7 +117,7 @@ def _accuracy_table(audit: Audit) -> Table:
 
 def _top_cues(audit: Audit) -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
     """Each label, its share of all pairs, and its first words that pass the correction, each with its share there."""
-    for label, count in label_counts(audit.sets.whole).items():
+    for label, count in class_counts(audit.sets.whole).items():
         passing = [cue for cue in audit.cues if cue.label == label and cue.significant][:_TOP_CUES]
         words = [(_cut(cue.word, _LONGEST_WORD), f"{cue.share:.0f}% of {cue.pairs:,}") for cue in passing]
         yield label, f"{count / len(audit.sets.whole):.0%} of all", words
@@ -173,7 +173,7 @@ def _effect_table(audit: Audit) -> Table:
         "High and low mark a mean that differs from the other labels', after Holm's correction. "
         f"The negations are English: {listed(NEGATIONS)}."
     ]
-    header = ["Measure", *label_counts(audit.sets.whole)]
+    header = ["Measure", *class_counts(audit.sets.whole)]
     return Table("effects", f"Means by label in {audit.sets.label}", header, rows, notes, printed=True)
 
 
@@ -207,7 +207,7 @@ def _repeat_tables(audit: Audit) -> Iterator[Block]:
 
 
 def _set_table(audit: Audit) -> Table:
-    counts = {role: label_counts(each) for role, each in audit.sets.by_role.items()}
+    counts = {role: class_counts(each) for role, each in audit.sets.by_role.items()}
     labels = list(dict.fromkeys(label for each in counts.values() for label in each))
     rows: list[list[Cell | str]] = [
         [

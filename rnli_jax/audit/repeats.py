@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.data.labels import label_space, to_classes
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.labels import label_space, scoring_space, to_classes
+from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation.groups import Groups
 
 _MOST_EXAMPLES = 5
@@ -47,7 +47,7 @@ class Pool:
     """Several sets by their roles, with their sentences numbered together."""
 
     def __init__(self, sets: Mapping[str, Pairs]) -> None:
-        self._pairs = Pairs.join(list(sets.values()), "")
+        self._sets, self._pairs = sets, Pairs.join(list(sets.values()), "")
         self._groups = Groups.of(self._pairs)
         ends = itertools.accumulate(map(len, sets.values()))
         self._rows = {role: slice(end - len(sets[role]), end) for role, end in zip(sets, ends, strict=True)}
@@ -90,8 +90,8 @@ class Pool:
 
     def _repeats(self, role: str, source: str) -> Repeats:
         own, other, numbers = self._rows[role], self._rows[source], self._groups.pairs
-        classes = label_space(np.append(self._pairs.labels[own], self._pairs.labels[other]))
-        gold = to_classes(self._pairs.labels, LABELS, classes)
+        classes = scoring_space(label_space(self._sets[source]), self._sets[role])
+        gold = to_classes(self._pairs, classes)
         # For each distinct pair and each class, where in the source it first has that label.
         nowhere = len(numbers)
         first = np.full((numbers.max() + 1, len(classes)), nowhere)

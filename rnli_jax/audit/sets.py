@@ -5,15 +5,13 @@ import functools
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import numpy as np
-
 from rnli_jax.config.keys import find_key
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_labelled
-from rnli_jax.data.labels import label_space, to_classes
+from rnli_jax.data.labels import check_labels, label_space, to_classes
 from rnli_jax.data.own_splits import own_part, own_parts
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.pairs import label_counts
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
 from rnli_jax.reporting.names import shortener
@@ -45,7 +43,7 @@ class Sets:
                 "title": self.title(role),
                 "origin": self.origins[role],
                 "n": len(each),
-                "labels": label_counts(each),
+                "labels": class_counts(each),
                 "fingerprint": each.fingerprint,
             }
             for role, each in self.by_role.items()
@@ -75,16 +73,15 @@ class Sets:
         return f"{own}{self.title(role)} ({len(dataset):,} pairs)"
 
 
-def label_counts(dataset: Dataset) -> dict[str, int]:
-    """Of the labels that occur."""
-    classes = label_space(dataset.labels)
-    counts = np.bincount(to_classes(dataset.labels, LABELS, classes), minlength=len(classes))
-    return {name: int(count) for name, count in zip(classes, counts, strict=True) if count}
+def class_counts(dataset: Dataset) -> dict[str, int]:
+    """The number of pairs in each class that occurs. A set with any two-way label is counted two-way."""
+    classes = label_space(dataset)
+    return label_counts(to_classes(dataset, classes), classes)
 
 
 def load_sets(train: str, dev: str | None, test: str | None) -> Sets:
     whole = load_labelled(train := training_spec(train))
-    if len(labels := label_counts(whole)) < 2:
+    if len(labels := class_counts(whole)) < 2:
         raise UserError(f"Every pair of {whole.name} is {next(iter(labels))}. An audit needs at least two labels.")
 
     given = {role: spec for role, spec in (("dev", dev), ("test", test)) if spec is not None}
@@ -96,6 +93,9 @@ def load_sets(train: str, dev: str | None, test: str | None) -> Sets:
             dataset = marked[role] if role in marked else load_labelled(own)
             if role == "test" or "test" not in found or not _overlap(dataset, found["test"]):
                 specs[role], found[role], origins[role] = own, dataset, "corpus"
+    for role in found.keys() - {"train"}:  # so that the report spells each label in one way
+        check_labels(label_space(whole), found[role])
+        found[role] = dataclasses.replace(found[role], pairs=found[role].pairs.relabelled(whole.label_names))
     for role in found.keys() - {"dev"} if "dev" in found else ():
         if found[role].fingerprint == found["dev"].fingerprint:
             raise UserError(f"The dev set, {found['dev'].name}, is the {role} set too. Give another, or no --dev.")

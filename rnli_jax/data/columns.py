@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 
 from rnli_jax.data.files import MAX_LINE_BYTES, Place
-from rnli_jax.data.label_names import canonical_name, class_names, folded, label_key
+from rnli_jax.data.label_names import class_names, folded, label_key, nli_name
 from rnli_jax.data.options import typed
 from rnli_jax.data.records import EMPTY_ROW, Record, Request, RowError
 
@@ -166,7 +166,7 @@ def _rivals(role: str, first: str, second: str) -> str:
 
 def _check_agreement(labels: dict[str, str]) -> None:
     """A header that is repeated agrees with itself."""
-    meanings = {canonical_name(label) or label_key(label): name for name, label in labels.items()}
+    meanings = {nli_name(label) or label_key(label): name for name, label in labels.items()}
     if len(meanings) > 1 and list(labels) != list(labels.values()):
         raise RowError(f"the labels differ, and {_rivals('label', *list(meanings.values())[:2])}")
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rnli_jax.data.label_names import is_nli, label_key
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.tokenizer import VERSION, tokenize
@@ -84,6 +85,9 @@ class Dataset:
     def fingerprint(self) -> str:
         """A digest of the text and labels, in order, whatever file they came from."""
         digest = hashlib.sha256(self.labels.astype(np.int8).tobytes())
+        if not is_nli(self.label_names):  # by name, so that labels which no pair has make no difference
+            keys = np.array([*map(label_key, self.label_names), ""], object)[self.labels]
+            digest = hashlib.sha256("\n".join(keys).encode())
         for sentences in (self.pairs.premises, self.pairs.hypotheses):
             digest.update(np.fromiter(map(len, sentences), "<i8").tobytes())
             digest.update("".join(sentences).encode(errors="surrogatepass"))

@@ -16,7 +16,7 @@ class _Inputs(Inputs):
     @property
     def classes(self) -> tuple[str, ...]:
         """Any `not_entailment` made the whole model two-way."""
-        return label_space(self.train.labels)
+        return label_space(self.train)
 
 
 def load_inputs(settings: Settings, load: Callable[[str], Dataset]) -> Inputs:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.labels import label_space, model_classes, unlearned, with_two_way_neutral
+from rnli_jax.data.labels import check_labels, label_space, model_classes, unlearned, with_two_way_neutral
 from rnli_jax.data.own_splits import own_part, own_parts
-from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
+from rnli_jax.data.pairs import NO_LABEL, Pairs, label_counts
 from rnli_jax.data.sources import load_dataset, sibling_split
 from rnli_jax.data.spec import Part, options_of, parse_spec, training_spec
 from rnli_jax.data.splits import HELD_OUT_SHARE, NOTHING, Overlap, Seen
@@ -53,7 +53,7 @@ class Inputs:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return model_classes(self.train.labels)
+        return model_classes(self.train)
 
     @functools.cached_property
     def trained(self) -> Seen:
@@ -91,7 +91,7 @@ def load_labelled(spec: str) -> Dataset:
     """The pairs of a SPEC that have a label, with a note of every row left out."""
     dataset = with_two_way_neutral(load_dataset(spec), "not_entailment")
     report_dropped(dataset)
-    if label_space(dataset.labels) != model_classes(dataset.labels):
+    if label_space(dataset) != model_classes(dataset):
         console.note(f"{dataset.name} has both two-way and three-way labels, so any score on it is two-way.")
     labelled = np.flatnonzero(dataset.labels != NO_LABEL)
     if not labelled.size:
@@ -202,21 +202,21 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labell
         return parts
 
     train, dev, select, test = cut_sets(settings, load, hold_out, functools.partial(splits.fold_numbers, seed=seed))
+    for dataset in (dev, *select, *test):
+        check_labels(model_classes(train), dataset)
     if splits.is_synthetic(train.name):
         return Inputs(train, dev, select, test)
     scored = {dataset.name: dataset for dataset in (dev, *select, *test)}
     kept, left_out = splits.without_leaks(train, list(scored.values()), seed)
     for name, count in left_out.items():
         _note_once(train, f"left out {counted(count, 'training pair')} that {name} has too")
-    if len(labels := np.unique(kept.labels)) < 2:
-        raise UserError(
-            f"Every training pair of {train.name} is {LABELS[labels[0]]}. A model needs two labels or more."
-        )
+    if len(labels := list(label_counts(kept.labels, kept.label_names))) < 2:
+        raise UserError(f"Every training pair of {train.name} is {labels[0]}. A model needs two labels or more.")
     _warn_of_shared_dev_pairs(dev, test)
 
     seen = {}
     for name, dataset in scored.items():
-        if lacking := unlearned(kept.labels, dataset.labels):
+        if lacking := unlearned(labels, dataset):
             _note_once(train, f"warning: {name} has {listed(lacking)}, which no training pair has.")
         scored[name], seen[name] = splits.unseen_part(dataset, earlier)
         if (count := seen[name].count) == len(dataset):
@@ -231,7 +231,7 @@ def training_part(
     whole: Dataset, settings: Settings, cut: Callable[[Settings, Callable[[str], Dataset]], Inputs] = load_inputs
 ) -> Inputs:
     """As the settings would cut this training data. No other set is read: one made-up pair stands for each."""
-    other = Dataset.from_pairs(Pairs("another set", [""], [""], np.zeros(1, np.int8)))
+    other = Dataset.from_pairs(Pairs("another set", [""], [""], np.zeros(1, np.int8), label_names=whole.label_names))
     answers = itertools.chain([whole], itertools.repeat(other))  # the training set is asked for first
     with console.muted():
         return cut(settings, lambda _: next(answers))

@@ -5,10 +5,9 @@ import difflib
 import reprlib
 from collections.abc import Mapping
 
-from rnli_jax.data.label_names import canonical_name
+from rnli_jax.data.label_names import NLI_LABELS, nli_name
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.data.options import typed
-from rnli_jax.data.pairs import LABELS
 
 # Usual spellings, in the order of their classes. The first that fits a file's values is offered.
 _CONVENTIONS = (
@@ -33,11 +32,11 @@ def label_advice(counts: collections.Counter[str], examples: Mapping[str, tuple[
         return f"The column has {len(keys):,} different values. If another holds the labels, add :label=NAME."
     if "-1" in keys and (counts["-1"] < _CLASS_SHARE * counts.total() or {"0", "1", "2"} <= set(keys)):
         keys.remove("-1")
-    unknown = [key for key in keys if not canonical_name(key) or (key == "n" and "y" in keys)]
+    unknown = [key for key in keys if not nli_name(key) or (key == "n" and "y" in keys)]
 
     def fits(convention: Mapping[str, str]) -> bool:
         """Whether it makes of all the values a whole set of classes, one each."""
-        return sorted(convention.get(key) or canonical_name(key) or "" for key in keys) in _WHOLE_SETS
+        return sorted(convention.get(key) or nli_name(key) or "" for key in keys) in _WHOLE_SETS
 
     usual = next(filter(fits, _CONVENTIONS), {})
     meanings = {key: usual.get(key) or _misspelt(key) or "NAME" for key in unknown}
@@ -46,12 +45,12 @@ def label_advice(counts: collections.Counter[str], examples: Mapping[str, tuple[
     return (
         "Say what each value means, after the file's name. Corpora differ, so check this against the pairs below: "
         f":labels={'/'.join(f'{typed(key)}={name}' for key, name in meanings.items())}"
-        + f"\nEach NAME is one of {', '.join(LABELS)}, or - to drop the row." * ("NAME" in meanings.values())
+        + f"\nEach NAME is one of {', '.join(NLI_LABELS)}, or - to drop the row." * ("NAME" in meanings.values())
         + "".join(f"\n  {shown.repr(key)}: {' -> '.join(map(shown.repr, examples[key]))}" for key in unknown)
     )
 
 
 def _misspelt(key: str) -> str | None:
     """The label that this nearly spells. A word such as `unentailed` is near one too, but begins otherwise."""
-    alike = [name for name in LABELS if set(name[:3]) == set(key[:3])]
+    alike = [name for name in NLI_LABELS if set(name[:3]) == set(key[:3])]
     return next(iter(difflib.get_close_matches(key, alike, 1, 0.75)), None)

@@ -1,44 +1,69 @@
-"""The ways in which files spell labels."""
+"""Label names: when two spellings are the same label, and which ones are NLI's."""
 
+import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import regex
+
+# An NLI set's labels index into this tuple. Fingerprints depend on its order.
+NLI_LABELS = ("entailment", "neutral", "contradiction", "not_entailment")
 NO_CONSENSUS_MARK = "-"
+MAX_CLASSES = 100  # labels are stored as int8
 
-_SPELLINGS = {
+_NLI_ALIASES = {
     "entailment": ("e", "entail", "entails", "entailed"),
     "neutral": ("n",),
     "contradiction": ("c", "contradict", "contradicts", "contradictory"),
     "not_entailment": ("non_entailment", "no_entailment", "not_entailed", "non_entailed", "not_entails"),
 }
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?")
+_IGNORED = regex.compile(r"[\s\p{Format}]+|(?<=\w\s*)[_-]+(?=.)")
 
 
 def folded(text: str) -> str:
-    """Without the spaces around it, its letter case, and the differences between Unicode's spellings."""
+    """Stripped, case-folded and in Unicode's NFKC form."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def label_key(written: str) -> str:
-    """A label without what makes no difference: case, spacing, hyphens, and how a number is written."""
+    """What identifies a label: its text without case, spacing and inner hyphens, or its value if it is a number."""
     text = folded(written).replace("\N{MINUS SIGN}", "-")
-    if _NUMBER.fullmatch(text):
+    if NUMBER.fullmatch(text):
         return repr(float(text.replace(",", "."))).removesuffix(".0")
-    return re.sub(r"(?<=\w)[\s_-]+", "", text)
+    return _IGNORED.sub("", text)
 
 
-_NAMES = {label_key(spelling): name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
+_NLI_NAMES = {label_key(alias): name for name, aliases in _NLI_ALIASES.items() for alias in (name, *aliases)}
 
 
-def canonical_name(written: str) -> str | None:
-    """The one of `LABELS` that this spells, if any."""
-    return _NAMES.get(label_key(written))
+def nli_name(written: str) -> str | None:
+    """The one of `NLI_LABELS` that this spells, if any."""
+    return _NLI_NAMES.get(label_key(written))
+
+
+def nearest_nli_name(written: str) -> str | None:
+    """The NLI label that this spells or misspells. The first letters must agree, which rules out `unentailed`."""
+    key = label_key(written)
+    alike = [alias for alias in _NLI_NAMES if set(alias[:3]) == set(key[:3])]
+    return next((_NLI_NAMES[alias] for alias in difflib.get_close_matches(key, alike, 1, 0.8)), None)
+
+
+def is_nli(names: Iterable[str]) -> bool:
+    return set(names) <= set(NLI_LABELS)
+
+
+def class_indices(names: Iterable[str], classes: Sequence[str]) -> list[int]:
+    """The index of each name among the classes, or -1 if it is not there."""
+    # A file that has only `contradicts` is read as NLI, and must still match a user's class of that name.
+    indices = {label_key(nli_name(name) or name): index for index, name in enumerate(classes)}
+    indices |= {label_key(name): index for index, name in enumerate(classes)}
+    return [indices.get(label_key(name), -1) for name in names]
 
 
 def class_names(stated: Sequence[str]) -> list[str]:
-    """The classes that a data set's metadata states. As the only rival of entailment, neutral is not_entailment."""
-    names = [canonical_name(name) or name for name in stated]
-    if sorted(names) == ["entailment", "neutral"]:
-        return [name.replace("neutral", "not_entailment") for name in names]
-    return names
+    """The classes in a data set's metadata. If they are entailment and neutral, neutral means not_entailment."""
+    if sorted(nli_name(name) or name for name in stated) == ["entailment", "neutral"]:
+        return ["not_entailment" if nli_name(name) == "neutral" else "entailment" for name in stated]
+    return list(stated)

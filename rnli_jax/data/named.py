@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import numpy as np
-
 from rnli_jax.data import layouts, mirror
 from rnli_jax.data.corpora import CORPORA, Split
 from rnli_jax.data.download import data_folders, download
 from rnli_jax.data.files import TextFile, files_at, list_files, reporting_faults, text_file
-from rnli_jax.data.labels import TWO_WAY
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.labels import TWO_WAY, label_space
+from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.records import Record, Request, collect
 from rnli_jax.storage import Location
 from rnli_jax.util.errors import UserError
@@ -82,7 +80,7 @@ def read_split(name: str, split: str, found: Found, request: Request) -> Pairs:
             yield Record(place, clean(premise), clean(hypothesis), label, categories, own_id, (), where)
 
     pairs = collect(records(), found.file, request, two_way=corpus.labels == TWO_WAY)
-    if corpus.labels != TWO_WAY and np.any(pairs.labels == LABELS.index("not_entailment")):
+    if corpus.labels != TWO_WAY and label_space(pairs) == TWO_WAY:
         raise UserError(f"{found.file} has not_entailment labels, so it cannot be {name}, which is three-way.")
     return pairs
 

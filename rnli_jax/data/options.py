@@ -9,8 +9,7 @@ from urllib.parse import quote, unquote
 
 import regex
 
-from rnli_jax.data.label_names import NO_CONSENSUS_MARK, canonical_name, label_key
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.label_names import NLI_LABELS, NO_CONSENSUS_MARK, label_key, nli_name
 from rnli_jax.util.errors import UserError, suggest
 
 # A colon starts an option only before `KEY=`, so paths and values such as `gs://bucket` may have colons.
@@ -92,9 +91,9 @@ def _labels(text: str) -> tuple[tuple[str, str], ...]:
     for number, item in enumerate(items):
         written, equals, meaning = item.rpartition("=")
         key = label_key(unquote(written)) if equals else str(number)
-        name = meaning if meaning == NO_CONSENSUS_MARK else canonical_name(meaning)
+        name = meaning if meaning == NO_CONSENSUS_MARK else nli_name(meaning)
         if name is None:
-            raise UserError(f"In labels={text}, {meaning!r} is not a label. {suggest(meaning.lower(), LABELS)}")
+            raise UserError(f"In labels={text}, {meaning!r} is not a label. {suggest(meaning.lower(), NLI_LABELS)}")
         if meanings.setdefault(key, name) != name:
             raise UserError(f"labels={text} gives {written} two meanings.")
     return tuple(meanings.items())

@@ -3,14 +3,16 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data.hashes import Hashes, combined, sentence_hashes
+from rnli_jax.data.label_names import MAX_CLASSES, NLI_LABELS, class_indices, is_nli, label_key
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import listed
 
-LABELS = ("entailment", "neutral", "contradiction", "not_entailment")
 NO_LABEL = -1
 TWO_WAY_NEUTRAL = "two-way neutral"  # the tag of a pair that says neutral, but is used as not_entailment
 
@@ -23,11 +25,12 @@ class Pairs:
 
     Attributes:
         name: `NAME:SPLIT` for a named corpus; otherwise the SPEC as typed.
-        labels: For each pair, an index into `LABELS`, or `NO_LABEL`.
+        labels: For each pair, an index into `label_names`, or `NO_LABEL`.
         dropped: How many rows of the source were left out, by reason.
         categories: For each column that sorts the pairs into kinds, such as `genre`, each pair's value there.
             The empty string is no value, and `;` separates several.
         tags: The same for what else a source says of each pair, such as its `id` and its `split`.
+        label_names: `NLI_LABELS`, or the user's own labels in the order of their `label_key`.
     """
 
     name: str
@@ -37,11 +40,12 @@ class Pairs:
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
     categories: Columns = dataclasses.field(default_factory=dict)
     tags: Columns = dataclasses.field(default_factory=dict)
-    label_names: tuple[str, ...] = LABELS
+    label_names: tuple[str, ...] = NLI_LABELS
 
     @classmethod
     def join(cls, parts: Sequence["Pairs"], name: str) -> "Pairs":
-        """The pairs of all the parts, one part after another."""
+        """Concatenates the parts, matching their labels by name."""
+        label_names = _joint_label_names(parts)
 
         def joined(tables: list[Columns]) -> Columns:
             sized = list(zip(tables, map(len, parts), strict=True))
@@ -52,10 +56,11 @@ class Pairs:
             name,
             [premise for part in parts for premise in part.premises],
             [hypothesis for part in parts for hypothesis in part.hypotheses],
-            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.relabelled(label_names).labels for part in parts]),
             dict(sum((collections.Counter(part.dropped) for part in parts), collections.Counter())),
             joined([part.categories for part in parts]),
             joined([part.tags for part in parts]),
+            label_names,
         )
 
     def __len__(self) -> int:
@@ -65,6 +70,11 @@ class Pairs:
     def ids(self) -> Sequence[str] | None:
         """None if the source has none. A pair without one has the empty string."""
         return self.tags.get("id")
+
+    @property
+    def written_labels(self) -> list[str | None]:
+        """Each pair's label by name, or None if it has none."""
+        return [None if label == NO_LABEL else self.label_names[label] for label in self.labels.tolist()]
 
     @functools.cached_property
     def premise_hashes(self) -> Hashes:
@@ -76,7 +86,7 @@ class Pairs:
 
     @functools.cached_property
     def hashes(self) -> Hashes:
-        """Of both sentences together, whatever the label."""
+        """One hash a pair, of its two sentences."""
         return combined(self.premise_hashes, self.hypothesis_hashes)
 
     def take(self, rows: NDArray[np.integer], name: str) -> "Pairs":
@@ -89,3 +99,38 @@ class Pairs:
         categories, tags = ({key: chosen(each[key]) for key in each} for each in (self.categories, self.tags))
         sentences = chosen(self.premises), chosen(self.hypotheses)
         return Pairs(name, *sentences, self.labels[rows], self.dropped, categories, tags, self.label_names)
+
+    def relabelled(self, label_names: tuple[str, ...]) -> "Pairs":
+        """The same pairs with their labels as indices into `label_names`, which must have all that occur."""
+        indices = np.array([*class_indices(self.label_names, label_names), NO_LABEL], np.int8)
+        return dataclasses.replace(self, labels=indices[self.labels], label_names=label_names)
+
+
+def label_counts(labels: NDArray[np.integer], names: Sequence[str]) -> dict[str, int]:
+    """The number of pairs with each label that occurs."""
+    counts = np.bincount(labels[labels != NO_LABEL])
+    return {names[index]: int(counts[index]) for index in np.flatnonzero(counts).tolist()}
+
+
+def quoted_labels(names: Iterable[str]) -> str:
+    return listed(map(repr, names))
+
+
+def _joint_label_names(parts: Sequence[Pairs]) -> tuple[str, ...]:
+    """The union of the parts' labels, each spelt as in the first part that has it."""
+    if not (own := [part for part in parts if not is_nli(part.label_names)]):
+        return NLI_LABELS
+    spellings = {label_key(name): name for part in reversed(own) for name in part.label_names}
+    for part in (part for part in parts if part not in own):
+        used = label_counts(part.labels, part.label_names)
+        # A file that has only `neutral` was read as NLI for lack of any other label.
+        if list(used) == ["neutral"]:
+            spellings.setdefault("neutral", "neutral")
+        elif -1 in class_indices(used, list(spellings.values())):
+            raise UserError(
+                f"{part.name} has the NLI labels {quoted_labels(used)}, so it cannot be joined with {own[0].name}, "
+                f"which has {quoted_labels(own[0].label_names)}. Rename either's labels, as in :labels=OLD=NEW."
+            )
+    if len(spellings) > MAX_CLASSES:
+        raise UserError(f"The joined sets have {len(spellings)} labels. The limit is {MAX_CLASSES}.")
+    return tuple(spellings[key] for key in sorted(spellings))

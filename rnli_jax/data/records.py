@@ -11,10 +11,10 @@ import numpy as np
 
 from rnli_jax.data.files import Place, TextFile, located_error
 from rnli_jax.data.label_advice import label_advice
-from rnli_jax.data.label_names import NO_CONSENSUS_MARK, canonical_name, folded, label_key
+from rnli_jax.data.label_names import NLI_LABELS, NO_CONSENSUS_MARK, folded, label_key, nli_name
 from rnli_jax.data.options import Options
 from rnli_jax.data.own_splits import split_column
-from rnli_jax.data.pairs import LABELS, NO_LABEL, TWO_WAY_NEUTRAL, Pairs
+from rnli_jax.data.pairs import NO_LABEL, TWO_WAY_NEUTRAL, Pairs
 from rnli_jax.util.errors import UserError
 
 Categories = tuple[tuple[str, str], ...]  # each column with its value
@@ -97,9 +97,9 @@ def collect(
             "not_entailment. To keep it three-way, add :labels=neutral=neutral."
         )
         if not (two_way := "entails" in written):  # SciTail's own word leaves no doubt, so that is read as two-way
-            tags[TWO_WAY_NEUTRAL] = np.where(labels == LABELS.index("neutral"), "yes", "").tolist()
+            tags[TWO_WAY_NEUTRAL] = np.where(labels == NLI_LABELS.index("neutral"), "yes", "").tolist()
     if two_way:
-        labels[labels > LABELS.index("entailment")] = LABELS.index("not_entailment")
+        labels[labels > NLI_LABELS.index("entailment")] = NLI_LABELS.index("not_entailment")
     sentences = [row.premise for row in rows], [row.hypothesis for row in rows]
     tags = {name: values for name, values in tags.items() if any(values)}
     return Pairs(str(origin), *sentences, labels, dict(dropped), _by_column([row.categories for row in rows]), tags)
@@ -120,7 +120,7 @@ def _chosen(rows: list[Record], origin: object, options: Options, dropped: colle
 
 
 def _meanings(rows: Sequence[Record], origin: object, request: Request) -> dict[str | Dropped, int | Dropped]:
-    """For each label as written: an index into `LABELS`, `NO_LABEL`, or the reason to drop the row."""
+    """For each label as written: an index into `NLI_LABELS`, `NO_LABEL`, or the reason to drop the row."""
     stated = dict(request.options.labels)
     first = {row.label: row for row in reversed(rows)}
     keys = {label: label_key(label) for label in first if isinstance(label, str)}
@@ -146,13 +146,13 @@ def _meaning(key: str, stated: Mapping[str, str]) -> int | Dropped | None:
         return NO_CONSENSUS
     if key in ("", "na", "hidden"):  # R writes `NA`, and the test sets of MultiNLI and ANLI say `hidden`
         return NO_LABEL
-    name = None if key == "n" and "y" in stated else canonical_name(key)  # beside `y`, `n` is no
-    return LABELS.index(name) if name else None
+    name = None if key == "n" and "y" in stated else nli_name(key)  # beside `y`, `n` is no
+    return NLI_LABELS.index(name) if name else None
 
 
 def _has_two_way_neutral(written: Collection[str], options: Options) -> bool:
     stated = dict(options.labels)
-    names = {canonical_name(stated.get(key, key)) for key in written} - {None}
+    names = {nli_name(stated.get(key, key)) for key in written} - {None}
     return names == {"entailment", "neutral"} and "neutral" not in stated.values()
 
 

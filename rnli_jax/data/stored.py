@@ -14,7 +14,7 @@ from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.records import Request
 
-_VERSION = f"layout 3, readers {readers.VERSION}, tokenizer {tokenizer.VERSION}"
+_VERSION = f"layout 4, readers {readers.VERSION}, tokenizer {tokenizer.VERSION}"
 
 
 def cached_dataset(
@@ -46,7 +46,7 @@ def cached_dataset(
 def _store(dataset: Dataset, request: Request, folder: Path) -> None:
     pairs = dataset.pairs
     columns = {key: getattr(pairs, key) for key in ("premises", "hypotheses", "dropped", "categories", "tags")}
-    text = {"pairs": columns, "words": dataset.words, "warnings": request.warnings}
+    text = {"pairs": columns, "label_names": pairs.label_names, "words": dataset.words, "warnings": request.warnings}
     (folder / "text.json").write_text(json.dumps(text))
     np.savez(
         folder / "arrays.npz",
@@ -63,7 +63,7 @@ def _restore(folder: Path, name: str, request: Request) -> Dataset:
     request.warnings[:] = text["warnings"]
     with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
         return Dataset(
-            Pairs(name, labels=arrays["labels"], **text["pairs"]),
+            Pairs(name, labels=arrays["labels"], label_names=tuple(text["label_names"]), **text["pairs"]),
             text["words"],
             Ragged(arrays["premise_values"], arrays["premise_offsets"]),
             Ragged(arrays["hypothesis_values"], arrays["hypothesis_offsets"]),

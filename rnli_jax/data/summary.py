@@ -10,30 +10,24 @@ import numpy as np
 from rnli_jax.data import named
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
+from rnli_jax.data.pairs import Pairs, label_counts
 from rnli_jax.data.sources import caveat, selection_split
 from rnli_jax.data.spec import GENERATED
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted, printable
 
-_LABEL_NAMES: dict[int, str | None] = {**dict(enumerate(LABELS)), NO_LABEL: None}
 _SHOWN_VALUES = 8
 _SHOWN_CHARACTERS = 200
 
 
 def counts(pairs: Pairs) -> dict[str, Any]:
     """Pairs without a label count in `n` only."""
-    labels = collections.Counter(pairs.labels.tolist())
-    return {
-        "n": len(pairs),
-        "labels": {name: labels[index] for index, name in enumerate(LABELS) if labels[index]},
-        "dropped": dict(pairs.dropped),
-    }
+    return {"n": len(pairs), "labels": label_counts(pairs.labels, pairs.label_names), "dropped": dict(pairs.dropped)}
 
 
 def rows(pairs: Pairs) -> Iterator[dict[str, str | None]]:
-    for row, label in enumerate(pairs.labels.tolist()):
-        pair = {"premise": pairs.premises[row], "hypothesis": pairs.hypotheses[row], "label": _LABEL_NAMES[label]}
+    for row, label in enumerate(pairs.written_labels):
+        pair = {"premise": pairs.premises[row], "hypothesis": pairs.hypotheses[row], "label": label}
         yield {"id": pairs.ids[row], **pair} if pairs.ids and pairs.ids[row] else pair
 
 
@@ -43,7 +37,9 @@ def dataset_text(dataset: Dataset) -> str:
     if unlabelled := len(pairs) - sum(labels.values()):
         labels["no label"] = unlabelled
     sections = {
-        "Labels": _table([[name, f"{n:,}", f"{n / len(pairs):.1%}"] for name, n in labels.items()], str.rjust),
+        "Labels": _table(
+            [[_excerpt(name), f"{n:,}", f"{n / len(pairs):.1%}"] for name, n in labels.items()], str.rjust
+        ),
         "Dropped rows": _table([[reason, f"{n:,}"] for reason, n in pairs.dropped.items()], str.rjust) or "none",
         "Tokens a sentence": _lengths(dataset),
         "Categories": _table([[column, _commonest(values)] for column, values in pairs.categories.items()]),
@@ -108,9 +104,9 @@ def _commonest(cells: Sequence[str]) -> str:
 
 def _examples(pairs: Pairs) -> str:
     """The first pair of each label, which shows at a glance whether the columns and the label order are right."""
-    table = []
+    table, labels = [], pairs.written_labels
     for row in np.unique(pairs.labels, return_index=True)[1].tolist():
-        label = _LABEL_NAMES[int(pairs.labels[row])] or "no label"
+        label = _excerpt(labels[row] or "no label")
         table += [[label, f"P: {_excerpt(pairs.premises[row])}"], ["", f"H: {_excerpt(pairs.hypotheses[row])}"]]
     return _table(table)
 

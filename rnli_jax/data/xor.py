@@ -8,7 +8,8 @@ import itertools
 
 import numpy as np
 
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.label_names import NLI_LABELS
+from rnli_jax.data.pairs import Pairs
 
 SPLITS = ("train", "test")
 _SIZE = 1000
@@ -19,5 +20,5 @@ def generate(split: str) -> Pairs:
     letters = list(itertools.islice(itertools.cycle(itertools.product("ab", repeat=2)), _SIZE))
     artifact = " c" if split == "train" else ""
     hypotheses = [second + artifact * (first == second) for first, second in letters]
-    labels = [LABELS.index("entailment" if first == second else "not_entailment") for first, second in letters]
+    labels = [NLI_LABELS.index("entailment" if first == second else "not_entailment") for first, second in letters]
     return Pairs(f"xor:{split}", [first for first, _ in letters], hypotheses, np.array(labels, np.int8))

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.data.labels import TWO_WAY, label_space, to_classes
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.labels import Labelled, class_map, scoring_space, to_classes
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Sample, interval
 
@@ -17,14 +16,9 @@ NO_CLASS = -1
 ONE_CLASS_SHARE = 90.0
 
 
-def scoring_space(classes: Sequence[str], labels: NDArray[np.integer]) -> tuple[str, ...]:
-    """The classes in which a model and a set are compared: two-way if either of them is."""
-    return TWO_WAY if tuple(classes) == TWO_WAY else label_space(labels)
-
-
 def predicted_classes(logits: NDArray[np.floating], classes: Sequence[str], space: Sequence[str]) -> NDArray[np.int32]:
     """The model's own best class, and only then its name in `space` (Belinkov et al. 2019, appendix A.1)."""
-    return np.where(np.isfinite(logits).all(axis=-1), to_classes(logits.argmax(axis=-1), classes, space), NO_CLASS)
+    return np.where(np.isfinite(logits).all(axis=-1), class_map(classes, space)[logits.argmax(axis=-1)], NO_CLASS)
 
 
 def confusion(predicted: NDArray[np.integer], gold: NDArray[np.integer], classes: int) -> NDArray[np.intp]:
@@ -45,23 +39,23 @@ def is_one_class(row: Mapping[str, Any]) -> bool:
     return row["top_share"] >= ONE_CLASS_SHARE and 100 - row["top_share"] < (100 - row["majority"]) / 2
 
 
-def correct(logits: NDArray[np.floating], classes: Sequence[str], labels: NDArray[np.integer]) -> NDArray[np.bool_]:
+def correct(logits: NDArray[np.floating], classes: Sequence[str], data: Labelled) -> NDArray[np.bool_]:
     """`(members, pairs)`, from logits of shape `(members, pairs, classes)`."""
-    space = scoring_space(classes, labels)
-    return predicted_classes(logits, classes, space) == to_classes(labels, LABELS, space)
+    space = scoring_space(classes, data)
+    return predicted_classes(logits, classes, space) == to_classes(data, space)
 
 
-def accuracies(logits: NDArray[np.floating], classes: Sequence[str], labels: NDArray[np.integer]) -> list[float]:
+def accuracies(logits: NDArray[np.floating], classes: Sequence[str], data: Labelled) -> list[float]:
     """Each member's, in percent."""
-    return [100 * int(count) / len(labels) for count in correct(logits, classes, labels).sum(axis=1)]
+    return [100 * int(count) / len(data.labels) for count in correct(logits, classes, data).sum(axis=1)]
 
 
 def summaries(
-    logits: NDArray[np.floating], classes: Sequence[str], labels: NDArray[np.integer], groups: Groups
+    logits: NDArray[np.floating], classes: Sequence[str], data: Labelled, groups: Groups
 ) -> list[dict[str, Any]]:
     """Each member's figures, in percent. `top_share` is that of its commonest prediction."""
-    space = scoring_space(classes, labels)
-    gold = to_classes(labels, LABELS, space)
+    space = scoring_space(classes, data)
+    gold = to_classes(data, space)
     return [
         {
             "accuracy": 100 * int((predicted == gold).sum()) / len(gold),

@@ -10,25 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.data.labels import to_classes
-from rnli_jax.data.pairs import LABELS
-from rnli_jax.evaluation.metrics import scoring_space
+from rnli_jax.data.labels import Labelled, class_map, scoring_space, to_classes
 
 _LEAST_GAIN = 1e-12
 _LEAST_GAP = 1e-9
 
 
 def tune_offsets(
-    logits: NDArray[np.floating], classes: Sequence[str], labels: NDArray[np.integer], metric: str
+    logits: NDArray[np.floating], classes: Sequence[str], data: Labelled, metric: str
 ) -> NDArray[np.float64]:
     """An offset for each class, such that no change to any one of them raises `accuracy` or `macro_f1` further.
 
     The search starts from zeros, so on these pairs the result is no worse than the model, nor than a constant answer.
     """
-    space = scoring_space(classes, labels)
-    gold = to_classes(labels, LABELS, space)
+    space = scoring_space(classes, data)
+    gold = to_classes(data, space)
     support = np.bincount(gold, minlength=len(space))
-    answers = np.eye(len(space), dtype=np.int32)[to_classes(np.arange(len(classes)), classes, space)]
+    answers = np.eye(len(space), dtype=np.int32)[class_map(classes, space)]
     # An output that is not finite is wrong whatever is added to it.
     finite = np.isfinite(logits).all(axis=-1)
     scores, truth = logits[finite].astype(np.float64), np.eye(len(space), dtype=np.int32)[gold[finite]]

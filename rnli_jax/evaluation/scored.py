@@ -38,7 +38,7 @@ class Scored:
 
     def rows(self, record: Record, members: Sequence[int], progress: Progress) -> list[Row]:
         dataset, classes = self.dataset, record.provenance(members[0]).classes
-        summaries = metrics.summaries(self.logits, classes, dataset.labels, Groups.of(dataset.pairs))
+        summaries = metrics.summaries(self.logits, classes, dataset, Groups.of(dataset.pairs))
         return [
             {
                 "member": record.names[member],

@@ -15,6 +15,7 @@ from rnli_jax.config.presets import frozen
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.featurizer import FeatureSource, Featurizer
+from rnli_jax.data.labels import check_labels
 from rnli_jax.data.splits import unseen_part
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.evaluation.scoring import Scorer, held_bytes, scorer_for
@@ -173,6 +174,8 @@ class StoredRun:
     ) -> Iterator[tuple[Sequence[int], Progress, list[Scored]]]:
         """Block by block, on the pairs that none of the members has seen, so that all can be compared."""
         groups = [block.members for block, _ in self.blocks] if only is None else [[only]]
+        for members, dataset in itertools.product(groups, datasets):
+            check_labels(self.record.provenance(members[0]).classes, dataset)
         trained = seen_by(self.folder, self.record, itertools.chain(*groups), datasets)
         parts, overlaps = zip(*(unseen_part(dataset, trained) for dataset in datasets), strict=True)
         for members in groups:

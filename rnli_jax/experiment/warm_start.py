@@ -10,6 +10,7 @@ from flax import traverse_util
 
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data.featurizer import Featurizer
+from rnli_jax.data.label_names import class_indices
 from rnli_jax.evaluation.selection import choose_member
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.featurizers import featurizer_class
@@ -57,7 +58,7 @@ class Source:
         old = traverse_util.flatten_dict(self.run.read_weights([self.member])[1])
         old_classes = record.provenance(self.member).classes
         old_words = {word: row for row, word in enumerate(self.run.featurizer(self.member).trained_words)}
-        class_rows = np.array([old_classes.index(name) if name in old_classes else -1 for name in classes])
+        class_rows = np.array(class_indices(classes, old_classes))
         output_layer = f"layer_{len(record.members[self.member]['model.classifier'])}"
 
         new, fresh_parts = traverse_util.flatten_dict(fresh), []
@@ -75,7 +76,7 @@ class Source:
             else:
                 new[path][:, rows >= 0] = old[path][0, rows[rows >= 0]]
 
-        fresh_parts += [f"the output for {name}" for name in classes if name not in old_classes]
+        fresh_parts += [f"the output for {name}" for name, row in zip(classes, class_rows, strict=True) if row < 0]
         rest = f", but afresh for {', '.join(dict.fromkeys(fresh_parts))}" if fresh_parts else ""
         console.note(f"starting from {record.label(self.member)} of {self.run.folder}{rest}")
         return traverse_util.unflatten_dict(new)

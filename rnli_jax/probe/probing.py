@@ -29,7 +29,7 @@ def _own_heads(run: StoredRun, member: int, params: Any, task: Task, vectors: ND
         guesses: Any = loaded.scorer.logits(loaded.weights, dataclasses.replace(scored, premises=others))
     elif not (guesses := method.apply({"params": params}, vectors, method="guesses")):
         return None
-    return statistics.fmean(metrics.accuracies(np.stack(guesses), run.record.provenance(member).classes, scored.labels))
+    return statistics.fmean(metrics.accuracies(np.stack(guesses), run.record.provenance(member).classes, scored))
 
 
 def _tasks(run: StoredRun, members: Sequence[int], train: str | None, data: str | None, pairs: int) -> dict[int, Task]:

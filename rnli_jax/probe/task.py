@@ -14,9 +14,8 @@ from rnli_jax.data import format1, splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.inputs import load_inputs, load_labelled
-from rnli_jax.data.labels import label_space, to_classes
+from rnli_jax.data.labels import check_labels, label_space, to_classes
 from rnli_jax.data.own_splits import own_part, own_parts
-from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
 from rnli_jax.evaluation.groups import Groups
@@ -52,6 +51,8 @@ class Task:
     @classmethod
     def of(cls, run: StoredRun, member: int, train_spec: str | None, data_spec: str | None, pairs: int) -> "Task":
         train, scored = _sets(run, member, train_spec, data_spec)
+        for classes in (run.record.provenance(member).classes, label_space(train)):
+            check_labels(classes, scored)
         train = splits.without_pairs_of(train, [scored]) if not splits.is_synthetic(train.name) else train
         if not len(train) or train.fingerprint == scored.fingerprint:
             raise UserError(f"{scored.name} is what the classifiers are fitted on. Score them on other --data.")
@@ -60,19 +61,19 @@ class Task:
         return cls(run.encode(train, member), rows, held_out, run.encode(scored, member), Groups.of(scored.pairs))
 
     def _labels(self, classes: Sequence[str]) -> NDArray[np.int32]:
-        return to_classes(self.train.labels[self.rows], LABELS, classes)
+        return to_classes(self.train, classes)[self.rows]
 
     def scored_vectors(self, model: PairModel, params: Any) -> NDArray[np.float32]:
         return encoders.hypothesis_vectors(model, params, self.scored.table, self.scored.hypotheses)
 
     def probe(self, model: PairModel, params: Any, scored_vectors: NDArray[np.float32]) -> Outcome:
         vectors = encoders.hypothesis_vectors(model, params, self.train.table, self.train.hypotheses.take(self.rows))
-        classes = label_space(self.train.labels)
+        classes = label_space(self.train)
         labels = self._labels(classes)
         fitted = classifiers.fit_and_predict(vectors, labels, self.held_out, len(classes), scored_vectors)
         shares = np.bincount(labels, minlength=len(classes)) / len(labels)
         guesses = {
-            kind: Guesses.of(special.softmax(each.logits, axis=1).T, shares, classes, self.scored.labels)
+            kind: Guesses.of(special.softmax(each.logits, axis=1).T, shares, classes, self.scored)
             for kind, each in fitted.items()
         }
         return Outcome(guesses, guesses[min(fitted, key=lambda kind: fitted[kind].held_out_loss)])

@@ -48,9 +48,9 @@ class Entrant:
         fixed: bool = False,
     ) -> "Entrant":
         """`logits` are `(seeds, pairs, classes)`. A model that is `fixed` has no seed."""
-        labels, groups = run.pairs(test).labels, run.groups(test)
-        rows = [{**summary, "diverged": False} for summary in metrics.summaries(logits, classes, labels, groups)]
-        sample = Sample.of(metrics.correct(logits, classes, labels), fixed=fixed)
+        pairs, groups = run.pairs(test), run.groups(test)
+        rows = [{**summary, "diverged": False} for summary in metrics.summaries(logits, classes, pairs, groups)]
+        sample = Sample.of(metrics.correct(logits, classes, pairs), fixed=fixed)
         return cls(title, Score(rows, lambda: interval(sample, groups)), sample)
 
 
@@ -100,8 +100,8 @@ def hold_contest(run: FinishedRun, test: ScoredSet) -> Contest | None:
 
     rivals, offsets = {method: {ONE_TRY: baseline} for method in methods}, {}
     if on:
-        classes, labels = run.classes(baselines[0]), run.pairs(on).labels
-        shifts = np.stack([tune_offsets(run.logits(each, on), classes, labels, run.select_by) for each in tries[0]])
+        classes, pairs = run.classes(baselines[0]), run.pairs(on)
+        shifts = np.stack([tune_offsets(run.logits(each, on), classes, pairs, run.select_by) for each in tries[0]])
         offsets = dict(zip(classes, shifts.mean(axis=0).tolist(), strict=True))
         logits = np.stack([run.logits(each, test) for each in tries[0]]) + shifts[:, None]
         tuned = Entrant.from_logits(run, "Tuned offsets", logits, classes, test)

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from rnli_jax import storage
 from rnli_jax.config.keys import checked
-from rnli_jax.data.labels import to_classes
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.labels import scoring_space, to_classes
+from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Difference, Sample, difference, interval
@@ -194,7 +194,7 @@ class FinishedRun:
         return self.record.provenance(member).classes
 
     def space(self, member: int, scored: ScoredSet) -> tuple[str, ...]:
-        return metrics.scoring_space(self.classes(member), self.pairs(scored).labels)
+        return scoring_space(self.classes(member), self.pairs(scored))
 
     def logits(self, member: int, scored: ScoredSet) -> NDArray[np.float32]:
         if member not in self._places:
@@ -204,7 +204,7 @@ class FinishedRun:
 
     def gold(self, member: int, scored: ScoredSet) -> NDArray[np.int32]:
         """The labels, as indices into `space`."""
-        return to_classes(self.pairs(scored).labels, LABELS, self.space(member, scored))
+        return to_classes(self.pairs(scored), self.space(member, scored))
 
     def predicted(self, member: int, scored: ScoredSet) -> NDArray[np.int32]:
         return metrics.predicted_classes(self.logits(member, scored), self.classes(member), self.space(member, scored))

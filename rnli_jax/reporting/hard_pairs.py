@@ -42,11 +42,11 @@ class Subset:
     def score(self, members: Members, logits: Sequence[NDArray[np.floating]] | None = None) -> Score:
         """Of these members, or of other logits for the whole set, one array for each of them."""
         own = [self.run.logits(member, self.whole) for member in members] if logits is None else logits
-        labels, classes = self.run.pairs(self.whole).labels[self.rows], self.run.classes(members[0])
+        pairs, classes = self.run.pairs(self.whole).take(self.rows, self.label), self.run.classes(members[0])
         stacked = np.stack(own)[:, self.rows]
-        summaries = metrics.summaries(stacked, classes, labels, self.groups)
+        summaries = metrics.summaries(stacked, classes, pairs, self.groups)
         rows = [row | summary for row, summary in zip(self.run.score(members, self.whole).rows, summaries, strict=True)]
-        return Score(rows, lambda: interval(Sample.of(metrics.correct(stacked, classes, labels)), self.groups))
+        return Score(rows, lambda: interval(Sample.of(metrics.correct(stacked, classes, pairs)), self.groups))
 
 
 def hard_part(run: FinishedRun, scored: ScoredSet, guessers: Members) -> Subset | None:

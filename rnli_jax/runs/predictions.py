@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax import storage
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.label_names import NLI_LABELS
+from rnli_jax.data.pairs import Pairs
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 
 
@@ -16,7 +17,8 @@ def save_pairs(folder: RunFolder, fingerprint: str, pairs: Pairs) -> None:
     content = {
         "premises": list(pairs.premises),
         "hypotheses": list(pairs.hypotheses),
-        "labels": [LABELS[label] for label in pairs.labels],
+        "labels": pairs.written_labels,
+        "label_names": pairs.label_names,
         "categories": {column: list(values) for column, values in (stored or pairs).categories.items()},
     }
     storage.write_json(folder.pairs(fingerprint), content if pairs.ids is None else {**content, "ids": list(pairs.ids)})
@@ -24,9 +26,10 @@ def save_pairs(folder: RunFolder, fingerprint: str, pairs: Pairs) -> None:
 
 def load_pairs(folder: RunFolder, fingerprint: str, name: str) -> Pairs:
     stored = storage.read_json(folder.pairs(fingerprint), "premises", "hypotheses", "labels", "categories")
-    labels = np.array([LABELS.index(label) for label in stored["labels"]], np.int8)
+    names = tuple(stored.get("label_names", NLI_LABELS))
+    labels = np.array([names.index(label) for label in stored["labels"]], np.int8)
     tags = {"id": stored["ids"]} if "ids" in stored else {}
-    return Pairs(name, stored["premises"], stored["hypotheses"], labels, categories=stored["categories"], tags=tags)
+    return Pairs(name, stored["premises"], stored["hypotheses"], labels, {}, stored["categories"], tags, names)
 
 
 def find_pairs(folder: RunFolder, fingerprint: str, name: str) -> Pairs | None:

@@ -95,7 +95,7 @@ class Block:
         return Batcher(
             self.train.premises,
             self.train.hypotheses,
-            to_classes(self.train.labels, self.train.label_names, self.classes),
+            to_classes(self.train, self.classes),
             batch_size=self.settings["train.batch_size"],
             seed=self.settings["data.seed"],
             by_length=self.by_length,
@@ -172,4 +172,4 @@ class Block:
         return scorer_for(self.learner.method, self.layout).logits(params, data, wanted or [True] * len(self.members))
 
     def accuracies(self, params: Any, data: Encoded, wanted: Sequence[bool] | None = None) -> list[float]:
-        return metrics.accuracies(self.logits(params, data, wanted), self.classes, data.labels)
+        return metrics.accuracies(self.logits(params, data, wanted), self.classes, data)

@@ -4,14 +4,15 @@ import numpy as np
 
 from rnli_jax.audit.classifier import Classifier
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.label_names import NLI_LABELS
+from rnli_jax.data.pairs import Pairs
 
-E, N, C, NOT = LABELS
+E, N, C, NOT = NLI_LABELS
 
 
 def dataset(rows, name="made"):
     premises, hypotheses, labels = zip(*rows, strict=True)
-    return Dataset.from_pairs(Pairs(name, premises, hypotheses, np.array(list(map(LABELS.index, labels)), np.int8)))
+    return Dataset.from_pairs(Pairs(name, premises, hypotheses, np.array(list(map(NLI_LABELS.index, labels)), np.int8)))
 
 
 def noise(count, seed, shares=None):

@@ -9,7 +9,7 @@ from rnli_jax.config import defaults
 from rnli_jax.config.presets import as_settings
 from rnli_jax.data import format1, summary
 from rnli_jax.data.inputs import load_inputs, load_labelled
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.util.errors import UserError
 from tests.data.writers import as_json_lines, as_workbook, parquet_of, table_of
@@ -23,7 +23,7 @@ def workbook_of(items):
     return as_workbook({"Pairs": [list(items[0]), *(list(item.values()) for item in items)]})
 
 
-def items(count=3, labels=LABELS[:3], **columns):
+def items(count=3, labels=NLI_LABELS[:3], **columns):
     """Each column's values repeat down the rows."""
     columns = {"label": labels, **columns}
     return [
@@ -105,7 +105,7 @@ def test_a_nested_file_without_paths_shows_them(read, write):
 
 @WRITERS
 def test_two_label_columns_must_agree(read, write):
-    assert [row[2] for row in read(write(items(gold_label=["E", "n", "contradicts"])))] == list(LABELS[:3])
+    assert [row[2] for row in read(write(items(gold_label=["E", "n", "contradicts"])))] == list(NLI_LABELS[:3])
     with pytest.raises(UserError, match=r"the labels differ, and both 'label' and 'gold_label'.*:label=label"):
         read(write(items(gold_label=["e", "n", "n"])))
 
@@ -164,10 +164,10 @@ def test_three_names_for_two_values_are_questioned(read):
 
 def test_a_set_without_contradiction_is_two_way_and_says_so(tmp_path, capsys):
     path = saved(tmp_path, items(40, labels=["entailment", "neutral"]))
-    assert {LABELS[label] for label in load_labelled(path).labels} == {"entailment", "not_entailment"}
+    assert {NLI_LABELS[label] for label in load_labelled(path).labels} == {"entailment", "not_entailment"}
     assert "so it is two-way" in capsys.readouterr().err
-    assert {LABELS[label] for label in load_labelled(f"{path}:labels=neutral=neutral").labels} == set(LABELS[:2])
-    assert format1.load_inputs(settings(train=path), load_labelled).classes == LABELS[:3]
+    assert set(load_labelled(f"{path}:labels=neutral=neutral").pairs.written_labels) == set(NLI_LABELS[:2])
+    assert format1.load_inputs(settings(train=path), load_labelled).classes == NLI_LABELS[:3]
 
 
 def numbers(dataset):

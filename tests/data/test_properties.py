@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from rnli_jax.data import layouts
 from rnli_jax.data.files import TextFile
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.options import parse_options, typed
-from rnli_jax.data.pairs import LABELS
 from rnli_jax.data.records import Request, collect
 from rnli_jax.data.spec import options_of, parse_spec
 from rnli_jax.util.errors import UserError
@@ -24,7 +24,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=40, database=Non
 TRICKY = [("NA", "null", None), ("007", "1e3", "neutral"), ("a\u2028b", "[{" * 200, None), ("=1+1", "#N/A", "neutral")]
 
 
-def rows(exclude="", strip=False, labels=(*LABELS, None), **alphabet):
+def rows(exclude="", strip=False, labels=(*NLI_LABELS, None), **alphabet):
     """Half of the text is made of the characters that mean something to a parser."""
     exclude += "\0"  # in a short file, that is the sign of UTF-16
     special = [character for character in '",;|\t\r\n \\a\ufeff' if character not in exclude]
@@ -114,7 +114,7 @@ def test_any_value_in_advice_can_be_pasted(value):
 
 
 @seeded
-@given(rows(exclude="|\r\n\ufeff", strip=True, labels=LABELS))
+@given(rows(exclude="|\r\n\ufeff", strip=True, labels=NLI_LABELS))
 def test_any_line_of_text_survives_source_files(read, table):
     (read.folder / "a_lbl_file").write_text("\n".join(label for _, _, label in table))
     assert read("\n".join(f"{p}|||{h}" for p, h, _ in table), name="a_source_file") == table

@@ -10,8 +10,9 @@ from rnli_jax.config import defaults, grid
 from rnli_jax.config.presets import as_settings
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
+from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.data.pairs import LABELS, Pairs
+from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.runs import results
 from rnli_jax.runs.folder import RunFolder
@@ -26,13 +27,13 @@ def dataset(name, size=120, labels=THREE_WAY, **changes):
     """Three pairs to a premise, with the labels in turn."""
     premises = [f"Premise {row // 3} of {name}." for row in range(size)]
     hypotheses = [f"Hypothesis {row}." for row in range(size)]
-    indices = np.resize([LABELS.index(label) for label in labels], size).astype(np.int8)
+    indices = np.resize([NLI_LABELS.index(label) for label in labels], size).astype(np.int8)
     return Dataset.from_pairs(dataclasses.replace(Pairs(name, premises, hypotheses, indices), **changes))
 
 
 def answering(data, accuracy, classes=THREE_WAY):
     """Logits that are right on the first `accuracy` percent of the pairs, and wrong on the rest."""
-    gold = np.array([classes.index(LABELS[each]) if LABELS[each] in classes else 1 for each in data.labels])
+    gold = np.array([classes.index(NLI_LABELS[each]) if NLI_LABELS[each] in classes else 1 for each in data.labels])
     right = np.arange(len(data)) < round(len(data) * accuracy / 100)
     return np.eye(len(classes), dtype=np.float32)[np.where(right, gold, gold == 0)]
 

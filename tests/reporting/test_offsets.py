@@ -6,12 +6,12 @@ import pytest
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.offsets import tune_offsets
-from tests.support import apart
+from tests.support import apart, labelled
 
 
 def qualities(logits, offsets, classes, labels, metric):
     shifted = logits + np.asarray(offsets)[:, None]
-    return [each[metric] for each in metrics.summaries(shifted, classes, labels, apart(len(labels)))]
+    return [each[metric] for each in metrics.summaries(shifted, classes, labelled(labels), apart(len(labels)))]
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
@@ -23,7 +23,7 @@ def test_no_change_to_one_offset_does_better(metric, classes, names):
     logits = (1.5 * np.eye(3)[truth] + random.normal(size=(200, 3)) + [-2, 0, 1]).round(1)[:, : len(classes)]
     logits[:5] = np.nan
     labels = np.array(names)[truth]
-    offsets = tune_offsets(logits, classes, labels, metric)
+    offsets = tune_offsets(logits, classes, labelled(labels), metric)
     steps = [step * axis for step, axis in itertools.product(np.arange(-6, 6, 0.0973), np.eye(len(classes)))]
     tuned, untuned, *others = qualities(logits, [offsets, 0 * offsets, *(offsets + steps)], classes, labels, metric)
     assert tuned >= max(others) - 1e-9
@@ -33,11 +33,11 @@ def test_no_change_to_one_offset_does_better(metric, classes, names):
 def test_a_pure_shift_is_undone():
     labels = np.arange(30) % 3
     logits = np.eye(3)[labels] + [0, 7, -4]
-    offsets = tune_offsets(logits, THREE_WAY, labels, "accuracy")
+    offsets = tune_offsets(logits, THREE_WAY, labelled(labels), "accuracy")
     assert (logits + offsets).argmax(axis=1).tolist() == labels.tolist()
 
 
 def test_offsets_stay_at_zero_when_nothing_can_be_gained():
     labels = np.arange(30) % 3
-    assert not tune_offsets(np.eye(3)[labels], THREE_WAY, labels, "macro_f1").any()
-    assert not tune_offsets(np.full((30, 3), np.nan), THREE_WAY, labels, "accuracy").any()
+    assert not tune_offsets(np.eye(3)[labels], THREE_WAY, labelled(labels), "macro_f1").any()
+    assert not tune_offsets(np.full((30, 3), np.nan), THREE_WAY, labelled(labels), "accuracy").any()

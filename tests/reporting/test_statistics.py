@@ -138,7 +138,7 @@ def test_ten_seeds_of_one_recipe_seldom_differ_and_a_planted_gain_is_found(refer
     hans = load_labelled(str(reference_dir / "data" / file))
     files = sorted((reference_dir / "oracles/predictions/zhou").glob("*/hans.json.gz"))
     logits = np.stack([json.loads(gzip.decompress(each.read_bytes())) for each in files])
-    correct = metrics.correct(logits, ("contradiction", "entailment", "neutral"), hans.labels)
+    correct = metrics.correct(logits, ("contradiction", "entailment", "neutral"), hans)
     assert 100 * correct.mean() == pytest.approx(62.31, abs=0.005)
     random, improved, groups = np.random.default_rng(0), correct.copy(), Groups.of(hans.pairs)
     for row in improved:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rnli_jax.data.columns import Columns, MissingColumnError, column_key, find_columns, warn_if_unlabelled
 from rnli_jax.data.files import Place, TextFile
-from rnli_jax.data.label_names import canonical_name
+from rnli_jax.data.label_names import nli_name
 from rnli_jax.data.records import REPEATED_HEADER, Record, Request, RowError
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -111,7 +111,7 @@ def _names(row: Row) -> list[str]:
 
 
 def is_label(cell: object) -> bool:
-    return canonical_name(str(cell)) is not None or cell == "-"
+    return nli_name(str(cell)) is not None or cell == "-"
 
 
 def _pass_over(file: TextFile, titles: Sequence[Row], header: Header, request: Request) -> None:

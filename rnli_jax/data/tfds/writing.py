@@ -11,11 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from rnli_jax import storage
+from rnli_jax.data.label_names import is_nli
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
-from rnli_jax.data.pairs import LABELS, NO_LABEL, Pairs
+from rnli_jax.data.pairs import Pairs, label_counts
 from rnli_jax.data.records import Request
 from rnli_jax.data.tfds import folders
 from rnli_jax.data.tfds.examples import CATEGORIES, tfrecord_checksum
@@ -75,11 +74,13 @@ class _TfrecordWriter:
 def _build(scratch: Path, dataset: str, version: str, splits: Mapping[str, Pairs], description: str) -> Path:
     import tensorflow_datasets as tfds  # slow to import
 
-    used = {LABELS[label] for pairs in splits.values() for label in np.unique(pairs.labels) if label != NO_LABEL}
-    classes = next(space for space in (THREE_WAY, TWO_WAY, LABELS) if used <= set(space))
-    columns = list(dict.fromkeys(column for pairs in splits.values() for column in pairs.categories))
+    whole = Pairs.join(list(splits.values()), dataset)
+    classes, used = whole.label_names, label_counts(whole.labels, whole.label_names).keys()
+    if is_nli(classes):
+        classes = next(space for space in (THREE_WAY, TWO_WAY, classes) if used <= set(space))
+    columns = list(whole.categories)
     text = tfds.features.Text
-    tags = [tag for tag in ("id", "split") if any(tag in pairs.tags for pairs in splits.values())]
+    tags = [tag for tag in ("id", "split") if tag in whole.tags]
     features = {name: text() for name in ("premise", "hypothesis", *tags)}
     features["label"] = tfds.features.ClassLabel(names=classes)
     if columns:
@@ -104,9 +105,8 @@ def _build(scratch: Path, dataset: str, version: str, splits: Mapping[str, Pairs
         def _generate_examples(self, pairs: Pairs) -> Iterator[tuple[int, dict[str, Any]]]:
             kinds = {column: pairs.categories.get(column, [""] * len(pairs)) for column in columns}
             with console.progress(f"writing {pairs.name}", len(pairs), "pair") as bar:
-                for row, label in enumerate(pairs.labels.tolist()):
-                    number = -1 if label == NO_LABEL else classes.index(LABELS[label])
-                    example = {"premise": pairs.premises[row], "hypothesis": pairs.hypotheses[row], "label": number}
+                for row, label in enumerate(pairs.relabelled(classes).labels.tolist()):
+                    example = {"premise": pairs.premises[row], "hypothesis": pairs.hypotheses[row], "label": label}
                     example |= {tag: pairs.tags[tag][row] if tag in pairs.tags else "" for tag in tags}
                     if columns:
                         example[CATEGORIES] = {column: values[row] for column, values in kinds.items()}

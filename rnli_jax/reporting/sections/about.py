@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from rnli_jax.data import sources
 from rnli_jax.data.labels import unlearned
-from rnli_jax.data.pairs import LABELS
 from rnli_jax.reporting import cells, grouping, terminal
 from rnli_jax.reporting.document import Block, Cell, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
@@ -98,8 +95,7 @@ def _unlearned(run: FinishedRun, scored: ScoredSet) -> list[str]:
     trained = {tuple(run.training_set(member)["labels"]) for member in run.scored_on(scored)}
     if not run.has_predictions(scored):
         return []
-    labels = run.pairs(scored).labels
-    return [name for own in sorted(trained) for name in unlearned(np.array(list(map(LABELS.index, own))), labels)]
+    return [name for own in sorted(trained) for name in unlearned(own, run.pairs(scored))]
 
 
 def section(run: FinishedRun) -> Section:

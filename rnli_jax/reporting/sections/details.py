@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.label_names import NLI_LABELS, is_nli
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.statistics import Sample, interval
 from rnli_jax.reporting import cells
@@ -48,7 +48,9 @@ def _confusion(run: FinishedRun, scored: ScoredSet, models: Models) -> Table:
         lost = len(members) * np.bincount(gold, minlength=len(space)) - total.sum(axis=1)
         for label, counts in zip(space, (np.column_stack([total, lost]) / len(members)).tolist(), strict=True):
             tallies[title, label] = dict(zip([*space, *[_NOT_FINITE] * bool(lost.any())], counts, strict=False))
-    answers = [answer for answer in (*LABELS, _NOT_FINITE) if any(answer in tally for tally in tallies.values())]
+    labels = dict.fromkeys(label for _, label in tallies)
+    order = (*(NLI_LABELS if is_nli(labels) else labels), _NOT_FINITE)
+    answers = [answer for answer in order if any(answer in tally for tally in tallies.values())]
     means = any(len(members) > 1 for members in models.values())
 
     def entry(tally: dict[str, float], answer: str) -> Cell:
@@ -108,7 +110,7 @@ def sample_errors(run: FinishedRun, scored: ScoredSet, models: Models) -> Table 
             for answer, right in zip(answers, correct, strict=True)
         ]
         sentences = map(_shortened, (pairs.premises[index], pairs.hypotheses[index]))
-        rows.append([*sentences, Cell(LABELS[pairs.labels[index]]), *given])
+        rows.append([*sentences, Cell(pairs.label_names[pairs.labels[index]]), *given])
     header = [*map(Column, ("Premise", "Hypothesis", "Label")), *(Column(title, "Predicted") for title in models)]
     notes = [f"Evenly spaced among the {counted(wrong.size, 'pair')} with a wrong answer. Wrong answers are in bold."]
     notes += ["These are the answers of each model's first seed."] * any(len(seeds) > 1 for seeds in models.values())

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rnli_jax.data.labels import to_classes
-from rnli_jax.data.pairs import LABELS
+from rnli_jax.data.labels import class_map
 from rnli_jax.data.spec import splits_of
 from rnli_jax.reporting import cells, contests, grouping, picking, published
 from rnli_jax.reporting.contests import Entrant
@@ -101,7 +100,7 @@ def _best(run: FinishedRun, title: str, candidates: Mapping[ScoredSet, Members])
 def _majority(run: FinishedRun, member: int, test: ScoredSet) -> Entrant:
     """Always answers with the commonest class of the member's training set. The title is that class."""
     space, counts = run.space(member, test), run.training_set(member)["labels"]
-    classes = to_classes(np.array(list(map(LABELS.index, counts))), LABELS, space)
+    classes = class_map(counts, space)
     commonest = int(np.bincount(classes, list(counts.values())).argmax())
     return Entrant.from_logits(
         run, space[commonest], np.eye(len(space))[None, [commonest] * test.n], space, test, fixed=True
