@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from urllib.parse import quote
 
 from rnli_jax.data import summary
 from rnli_jax.data.columns import find_columns
 from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.label_names import is_nli
+from rnli_jax.data.label_reading import are_read_as_own
+from rnli_jax.data.options import typed
+from rnli_jax.data.pairs import label_counts
 from rnli_jax.data.records import Request, RowError
 
 _FIELDS = ("id", "premise", "hypothesis", "label")
@@ -26,10 +29,14 @@ def _categories(dataset: Dataset) -> dict[str, Sequence[str]]:
 
 
 def spec_options(dataset: Dataset) -> str:
-    """Only the usual category columns are read without being asked for."""
-    columns = _categories(dataset)
-    usual = find_columns([*_FIELDS, *columns], Request()).categories
-    return "" if len(usual) == len(columns) else f":categories={'/'.join(map(quote, columns))}"
+    """The options that reading the file back needs: for unusual category columns, and labels such as `true`."""
+    columns, options = _categories(dataset), ""
+    if len(find_columns([*_FIELDS, *columns], Request()).categories) < len(columns):
+        options += f":categories={'/'.join(map(typed, columns))}"
+    counts = label_counts(dataset.labels, dataset.label_names)
+    if not is_nli(dataset.label_names) and not are_read_as_own(counts):
+        options += f":labels={'/'.join(f'{typed(name)}={typed(name)}' for name in dataset.label_names)}"
+    return options
 
 
 def json_lines(dataset: Dataset) -> bytes:

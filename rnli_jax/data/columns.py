@@ -205,7 +205,7 @@ def _as_text(value: object) -> str:
         return value
     if value is None or (isinstance(value, float) and math.isnan(value)):  # NaN is pandas' empty cell
         return ""
-    return value.cause if isinstance(value, Unreadable) else str(value)
+    return f"[{value.cause}]" if isinstance(value, Unreadable) else str(value)  # brackets make it no label
 
 
 def _tag(value: object) -> str:

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import regex
 
@@ -19,7 +19,8 @@ _NLI_ALIASES = {
     "not_entailment": ("non_entailment", "no_entailment", "not_entailed", "non_entailed", "not_entails"),
 }
 NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?")
-_IGNORED = regex.compile(r"[\s\p{Format}]+|(?<=\w\s*)[_-]+(?=.)")
+_INVISIBLE = regex.compile(r"\p{Format}")
+_SPACING = regex.compile(r"\s+|(?<=\w\s*)[_-]+(?=.)")
 
 
 def folded(text: str) -> str:
@@ -29,10 +30,10 @@ def folded(text: str) -> str:
 
 def label_key(written: str) -> str:
     """What identifies a label: its text without case, spacing and inner hyphens, or its value if it is a number."""
-    text = folded(written).replace("\N{MINUS SIGN}", "-")
+    text = folded(_INVISIBLE.sub("", written)).replace("\N{MINUS SIGN}", "-")
     if NUMBER.fullmatch(text):
         return repr(float(text.replace(",", "."))).removesuffix(".0")
-    return _IGNORED.sub("", text)
+    return _SPACING.sub("", text)
 
 
 _NLI_NAMES = {label_key(alias): name for name, aliases in _NLI_ALIASES.items() for alias in (name, *aliases)}
@@ -44,10 +45,17 @@ def nli_name(written: str) -> str | None:
 
 
 def nearest_nli_name(written: str) -> str | None:
-    """The NLI label that this spells or misspells. The first letters must agree, which rules out `unentailed`."""
-    key = label_key(written)
-    alike = [alias for alias in _NLI_NAMES if set(alias[:3]) == set(key[:3])]
+    """The NLI label that this spells or misspells. A negation, as in `unentailed`, is no typo."""
+    key = "".join(filter(str.isalnum, folded(written)))
+    alike = [alias for alias in _NLI_NAMES if alias.startswith("no") == key.startswith("no") and key[:2] != "un"]
     return next((_NLI_NAMES[alias] for alias in difflib.get_close_matches(key, alike, 1, 0.8)), None)
+
+
+def looks_like_nli(names: Collection[str]) -> bool:
+    """Whether labels are meant as NLI's. Other tasks use `neutral`, `contradicts` and single letters too."""
+    nearest = set(map(nearest_nli_name, names))
+    has_entailment = any(nli_name(name) in ("entailment", "not_entailment") for name in names if len(name) > 1)
+    return has_entailment or None not in nearest or nearest >= set(NLI_LABELS[:3])
 
 
 def is_nli(names: Iterable[str]) -> bool:

@@ -1,6 +1,5 @@
 """The original files of the corpora that have a layout of their own. Each reader gives one split's records."""
 
-import dataclasses
 import math
 import random
 import re
@@ -109,7 +108,7 @@ def recast(file: TextFile, request: Request, split: str) -> Iterator[Record]:
 def _with(request: Request, **options: Any) -> Request:
     """The request with what is known of a layout, where the user has not said otherwise."""
     unset = {key: value for key, value in options.items() if getattr(request.options, key) is None}
-    return dataclasses.replace(request, options=dataclasses.replace(request.options, **unset))
+    return request.with_options(**unset)
 
 
 def _shuffle_as_python_2(items: list[Record], seed: int) -> None:

@@ -9,7 +9,14 @@ from urllib.parse import quote, unquote
 
 import regex
 
-from rnli_jax.data.label_names import NLI_LABELS, NO_CONSENSUS_MARK, label_key, nli_name
+from rnli_jax.data.label_names import (
+    MAX_CLASSES,
+    NO_CONSENSUS_MARK,
+    label_key,
+    looks_like_nli,
+    nearest_nli_name,
+    nli_name,
+)
 from rnli_jax.util.errors import UserError, suggest
 
 # A colon starts an option only before `KEY=`, so paths and values such as `gs://bucket` may have colons.
@@ -91,11 +98,16 @@ def _labels(text: str) -> tuple[tuple[str, str], ...]:
     for number, item in enumerate(items):
         written, equals, meaning = item.rpartition("=")
         key = label_key(unquote(written)) if equals else str(number)
-        name = meaning if meaning == NO_CONSENSUS_MARK else nli_name(meaning)
-        if name is None:
-            raise UserError(f"In labels={text}, {meaning!r} is not a label. {suggest(meaning.lower(), NLI_LABELS)}")
-        if meanings.setdefault(key, name) != name:
+        if not label_key(name := unquote(meaning)):
+            raise UserError(f"labels={text} has an empty name.")
+        if label_key(meanings.setdefault(key, name)) != label_key(name):
             raise UserError(f"labels={text} gives {written} two meanings.")
+    names = sorted(set(meanings.values()) - {NO_CONSENSUS_MARK})
+    if len(names) > MAX_CLASSES:
+        raise UserError(f"labels= gives {len(names)} names. The limit is {MAX_CLASSES}.")
+    for name in names if looks_like_nli(names) else ():
+        if (nearest := nearest_nli_name(name)) and not nli_name(name):
+            raise UserError(f"In labels={text}, {name!r} is not a label. Did you mean {nearest}?")
     return tuple(meanings.items())
 
 

@@ -123,14 +123,14 @@ def _joint_label_names(parts: Sequence[Pairs]) -> tuple[str, ...]:
     spellings = {label_key(name): name for part in reversed(own) for name in part.label_names}
     for part in (part for part in parts if part not in own):
         used = label_counts(part.labels, part.label_names)
-        # A file that has only `neutral` was read as NLI for lack of any other label.
-        if list(used) == ["neutral"]:
-            spellings.setdefault("neutral", "neutral")
-        elif -1 in class_indices(used, list(spellings.values())):
+        if -1 not in class_indices(used, list(spellings.values())):
+            continue
+        if list(used) != ["neutral"]:  # which is read as NLI for lack of any other label
             raise UserError(
                 f"{part.name} has the NLI labels {quoted_labels(used)}, so it cannot be joined with {own[0].name}, "
                 f"which has {quoted_labels(own[0].label_names)}. Rename either's labels, as in :labels=OLD=NEW."
             )
+        spellings["neutral"] = "neutral"
     if len(spellings) > MAX_CLASSES:
         raise UserError(f"The joined sets have {len(spellings)} labels. The limit is {MAX_CLASSES}.")
     return tuple(spellings[key] for key in sorted(spellings))

@@ -16,7 +16,7 @@ from rnli_jax.data.records import Record, Request, collect
 from rnli_jax.util.errors import UserError
 
 # Part of the key of every cached corpus: raise it whenever some file would give other pairs.
-VERSION = 8
+VERSION = 9
 
 _JSON_START = re.compile(r"\s*(\{|\[\s*[\[\]{])")
 _CLUTTERED_START = re.compile(r"\s*(```|((#|//|/\*).*+\s++)++(\{|\[\s*\{))")  # a table may have a title, JSON not

@@ -5,14 +5,14 @@ import dataclasses
 import functools
 import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rnli_jax.data.files import Place, TextFile, located_error
-from rnli_jax.data.label_advice import label_advice
-from rnli_jax.data.label_names import NLI_LABELS, NO_CONSENSUS_MARK, folded, label_key, nli_name
-from rnli_jax.data.options import Options
+from rnli_jax.data.label_names import NLI_LABELS, NO_CONSENSUS_MARK, class_indices, folded, is_nli, label_key, nli_name
+from rnli_jax.data.label_reading import label_advice, label_meaning, likely_typos, own_label_names, unclear_labels
+from rnli_jax.data.options import Options, typed
 from rnli_jax.data.own_splits import split_column
 from rnli_jax.data.pairs import NO_LABEL, TWO_WAY_NEUTRAL, Pairs
 from rnli_jax.util.errors import UserError
@@ -59,6 +59,9 @@ class Request:
     for_prediction: bool = False
     warnings: list[str] = dataclasses.field(default_factory=list, repr=False)
 
+    def with_options(self, **options: Any) -> "Request":
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
+
 
 def collect(
     records: Iterable[Record], origin: TextFile | str, request: Request, *, two_way: bool | None = None
@@ -66,7 +69,7 @@ def collect(
     """The pairs among the records, with their labels mapped by name.
 
     Args:
-        two_way: Whether every label but entailment means not_entailment, if that is known.
+        two_way: For a corpus that is known to be NLI, whether every label but entailment means not_entailment.
     """
     shared = functools.lru_cache(1024)(lambda value: value)  # rows of one kind then share their strings
     every = [
@@ -78,9 +81,9 @@ def collect(
     dropped: collections.Counter[str] = collections.Counter()
     rows = _chosen(every, origin, request.options, dropped)
     if request.for_prediction:
-        meanings = {row.label: REPEATED_HEADER if row.label == REPEATED_HEADER else NO_LABEL for row in rows}
-    else:
-        meanings = _meanings(rows, origin, request)
+        rows = [row if row.label == REPEATED_HEADER else row._replace(label="") for row in rows]
+        request = request.with_options(labels=())
+    label_names, meanings = _read_labels(rows, origin, request, expect_nli=two_way is not None)
     dropped.update(meaning.reason for row in rows if isinstance(meaning := meanings[row.label], Dropped))
     if not (rows := [row for row in rows if not isinstance(meanings[row.label], Dropped)]):
         reasons = "".join(f" Rows dropped for {reason}: {count:,}." for reason, count in dropped.items())
@@ -91,18 +94,20 @@ def collect(
     splits = split_column(_by_column([row.splits for row in rows]), origin, request.warnings)
     tags = {"id": [row.id for row in rows], "split": splits}
     written = {label_key(label) for label in {row.label for row in every} if isinstance(label, str)}
-    if two_way is None and not request.for_prediction and _has_two_way_neutral(written, request.options):
+    is_labelled_nli = is_nli(label_names) and not request.for_prediction
+    if two_way is None and is_labelled_nli and _has_two_way_neutral(written, request.options):
         request.warnings.append(
             f"{origin} has entailment and neutral but no contradiction, so it is two-way, and neutral counts as "
             "not_entailment. To keep it three-way, add :labels=neutral=neutral."
         )
         if not (two_way := "entails" in written):  # SciTail's own word leaves no doubt, so that is read as two-way
             tags[TWO_WAY_NEUTRAL] = np.where(labels == NLI_LABELS.index("neutral"), "yes", "").tolist()
-    if two_way:
+    if two_way and is_labelled_nli:
         labels[labels > NLI_LABELS.index("entailment")] = NLI_LABELS.index("not_entailment")
     sentences = [row.premise for row in rows], [row.hypothesis for row in rows]
     tags = {name: values for name, values in tags.items() if any(values)}
-    return Pairs(str(origin), *sentences, labels, dict(dropped), _by_column([row.categories for row in rows]), tags)
+    categories = _by_column([row.categories for row in rows])
+    return Pairs(str(origin), *sentences, labels, dict(dropped), categories, tags, label_names)
 
 
 def _chosen(rows: list[Record], origin: object, options: Options, dropped: collections.Counter[str]) -> list[Record]:
@@ -119,41 +124,57 @@ def _chosen(rows: list[Record], origin: object, options: Options, dropped: colle
     return rows
 
 
-def _meanings(rows: Sequence[Record], origin: object, request: Request) -> dict[str | Dropped, int | Dropped]:
-    """For each label as written: an index into `NLI_LABELS`, `NO_LABEL`, or the reason to drop the row."""
-    stated = dict(request.options.labels)
-    first = {row.label: row for row in reversed(rows)}
-    keys = {label: label_key(label) for label in first if isinstance(label, str)}
-    meanings = {label: _meaning(keys[label], stated) if isinstance(label, str) else label for label in first}
+def _read_labels(
+    rows: Sequence[Record], origin: object, request: Request, *, expect_nli: bool
+) -> tuple[tuple[str, ...], dict[str | Dropped, int | Dropped]]:
+    """The label names, and for each label as written its index there, `NO_LABEL`, or why its rows are dropped."""
+    stated, first = dict(request.options.labels), {row.label: row for row in reversed(rows)}
+    written = collections.Counter(row.label for row in rows if isinstance(row.label, str))
+    keys = {label: label_key(label) for label in written}
+    counts = _totals(written, keys)
+    examples = {key: first[label] for label, key in reversed(keys.items())}
 
-    def advice() -> str:
-        counts = collections.Counter(keys[row.label] for row in rows if isinstance(row.label, str))
-        return label_advice(counts, {key: first[label][1:3] for label, key in keys.items()})
+    def advice(unclear: Collection[str]) -> str:
+        return label_advice(counts, {key: row[1:3] for key, row in examples.items()}, unclear)
 
-    if odd := next((row for row in rows if meanings[row.label] is None), None):
+    if unclear := unclear_labels(counts, stated, expect_nli=expect_nli):
+        odd = next(first[label] for label, key in keys.items() if key in unclear)
         known = f"none of those that :labels= gives ({', '.join(stated)})" if stated else "not a label that is known"
-        raise located_error(origin, odd.place, f"{reprlib.repr(odd.label)} is {known}. {advice()}")
-    if list(stated) == ["0", "1", "2"] and len(unused := stated.keys() - keys.values()) == 1:
+        raise located_error(origin, odd.place, f"{reprlib.repr(odd.label)} is {known}. {advice(unclear)}")
+    if list(stated) == ["0", "1", "2"] and len(unused := stated.keys() - counts.keys()) == 1:
         request.warnings.append(
-            f"{origin} has no label {unused.pop()}. Are three names in :labels= right for it? {advice()}"
+            f"{origin} has no label {unused.pop()}. Are three names in :labels= right for it? {advice(())}"
         )
-    return {label: meaning for label, meaning in meanings.items() if meaning is not None}
+
+    names = {label: label_meaning(label, stated) for label in written}
+    label_names = own_label_names(_totals(written, names), stated)
+    if all(map(nli_name, label_names)):
+        label_names, names = NLI_LABELS, {label: nli_name(name) or name for label, name in names.items()}
+    for typo, usual in () if is_nli(label_names) else likely_typos(counts, stated):
+        row, name = examples[typo], names[str(examples[usual].label)]
+        cause = (
+            f"{row.label!r} is read as a class of its own, but may be a typo of {name!r}. If it is, add "
+            f":labels={typed(typo)}={typed(name)}. If not, add :labels={typed(typo)}={typed(names[str(row.label)])}."
+        )
+        request.warnings.append(str(located_error(origin, row.place, cause)))
+    marks: dict[str, int | Dropped] = {"": NO_LABEL, NO_CONSENSUS_MARK: NO_CONSENSUS}
+    indices = dict(zip(names, class_indices(names.values(), label_names), strict=True))
+    return label_names, {
+        label: label if isinstance(label, Dropped) else marks.get(names[label], indices[label]) for label in first
+    }
 
 
-def _meaning(key: str, stated: Mapping[str, str]) -> int | Dropped | None:
-    key = stated.get(key, key)
-    if key in (NO_CONSENSUS_MARK, "-1"):
-        return NO_CONSENSUS
-    if key in ("", "na", "hidden"):  # R writes `NA`, and the test sets of MultiNLI and ANLI say `hidden`
-        return NO_LABEL
-    name = None if key == "n" and "y" in stated else nli_name(key)  # beside `y`, `n` is no
-    return NLI_LABELS.index(name) if name else None
+def _totals(counts: Mapping[str, int], groups: Mapping[str, str]) -> collections.Counter[str]:
+    totals: collections.Counter[str] = collections.Counter()
+    for label, count in counts.items():
+        totals[groups[label]] += count
+    return totals
 
 
 def _has_two_way_neutral(written: Collection[str], options: Options) -> bool:
     stated = dict(options.labels)
     names = {nli_name(stated.get(key, key)) for key in written} - {None}
-    return names == {"entailment", "neutral"} and "neutral" not in stated.values()
+    return names == {"entailment", "neutral"} and "neutral" not in map(nli_name, stated.values())
 
 
 def _by_column(rows: Sequence[Categories]) -> dict[str, list[str]]:

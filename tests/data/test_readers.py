@@ -175,7 +175,7 @@ def test_source_files_are_read_with_their_labels_by_either_name(read):
         ("P|||H", "e\nn", "c_lbl_file, line 2: this label has no pair"),
         ("P|||H\nQ I", "e\nn", r"line 2: the line must have \|\|\| once"),
         ("P||||H", "e", r"line 1: the line must have \|\|\| once"),
-        ("P|||H", "maybe", r"line 1 of c_lbl_file\): 'maybe' is not a label"),
+        ("P|||H", "nuetral", r"line 1 of c_lbl_file\): 'nuetral' is not a label"),
         ("P|||H\n\nQ|||I", "e\n\n\nn", "labels may be shifted"),
     ],
 )

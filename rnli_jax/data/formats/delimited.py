@@ -10,7 +10,7 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rnli_jax.data.decoding import filled_lines, text_lines
@@ -71,14 +71,15 @@ class _Table:
         """If `wary`, a field of several lines may not hold what look like other rows."""
         faults = []
         for mend in _menders(self.separator):
-            records, lines = [], list(map(mend, self.lines))
+            records, multiline, lines = [], {}, list(map(mend, self.lines))
             try:
                 for number, cells in _split(
                     lines, self.separator, self.header.number, strict=strict or mend is _doubled
                 ):
                     records.append(self._record(number, cells))
-                    if wary and self._holds_several_rows(cells):
-                        raise self.file.error(number, f"{_DOUBT}. Add :quotes=text or :quotes=csv.")
+                    if wary and len(spanned := self.separator.join(cells).splitlines()) > 1:
+                        multiline[number] = spanned
+                self._refuse_merged_rows(multiline, records)
                 return records
             except _ShapeError as fault:
                 faults.append(fault)
@@ -88,13 +89,14 @@ class _Table:
         opening = re.compile(rf'(?:^|{re.escape(self.separator)})\s*"')
         return any('"' in line and opening.search(line) for line in self.lines[self.header.number :])
 
-    def _holds_several_rows(self, cells: Sequence[str]) -> bool:
-        """Whether two lines of one row each have all the columns and a label, as when two stray marks pair up."""
-        if len(lines := self.separator.join(cells).splitlines()) < 2:
-            return False
-        stated = dict(self.request.options.labels)
-        whole = (row for line in lines if len(row := line.split(self.separator)) >= len(self.header.names))
-        return sum(any(is_label(cell) or label_key(cell) in stated for cell in row) for row in whole) > 1
+    def _refuse_merged_rows(self, multiline: Mapping[int, Sequence[str]], records: Sequence[Record]) -> None:
+        """Two stray quotation marks can pair up. Then several lines of one row each have every column and a label."""
+        written = {record.label for record in records if isinstance(record.label, str)}
+        labels = {*dict(self.request.options.labels), *map(label_key, written)} - {""}
+        for number, lines in multiline.items():
+            whole = (row for line in lines if len(row := line.split(self.separator)) >= len(self.header.names))
+            if sum(any(is_label(cell) or label_key(cell) in labels for cell in row) for row in whole) > 1:
+                raise self.file.error(number, f"{_DOUBT}. Add :quotes=text or :quotes=csv.")
 
     def _record(self, line: int, cells: Sequence[str]) -> Record:
         width, label = len(self.header.names), self.header.columns.label

@@ -27,7 +27,8 @@ def read_rte(file: TextFile, text: str, request: Request) -> Iterator[Record]:
         rows = [{"entailment" if key == "value" else key: value for key, value in row.items()} for row in rows]
     records = list(read_objects(file, ((f"pair {number}", row) for number, row in enumerate(rows, 1)), request))
     keys = [label_key(str(record.label)) for record in records]
-    meanings = (_THREE_WAY if {"unknown", "neutral"} & set(keys) else _TWO_WAY) | dict(request.options.labels)
+    usual = _THREE_WAY if {"unknown", "neutral"} & set(keys) else _TWO_WAY
+    meanings = {key: name for key, name in usual.items() if key not in dict(request.options.labels)}
     return (each._replace(label=meanings.get(key, each.label)) for each, key in zip(records, keys, strict=True))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rnli_jax import storage
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.files import TextFile
+from rnli_jax.data.label_names import label_key, nli_name
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.records import Request, collect
@@ -58,7 +59,12 @@ class Prepared:
         with folders.reporting_faults(self.folder):
             local = folders.local_copy(self.folder, self.files_of(split))
             with storage.plain_name(local) as plain:
-                return collect(read_examples(plain, split, origin, request, is_own=self.is_own), origin, request)
+                records = read_examples(plain, split, origin, request, is_own=self.is_own)
+        if self.is_own:  # its classes may have names that need the `labels` option, such as true and false
+            names = sorted({str(record.label) for record in records} - {""})
+            stated = {label_key(name): name for name in names if not nli_name(name)} | dict(request.options.labels)
+            request = request.with_options(labels=tuple(stated.items()))
+        return collect(records, origin, request)
 
 
 def open_prepared(part: TfdsPart) -> Prepared:
