@@ -10,7 +10,7 @@ from rnli_jax.audit.effects import NEGATIONS, Effect
 from rnli_jax.audit.sets import class_counts
 from rnli_jax.audit.verdict import Measure, Scores
 from rnli_jax.reporting import cells
-from rnli_jax.reporting.document import Block, Cell, Column, Finding, Report, Section, Table
+from rnli_jax.reporting.document import Cell, Column, Element, Finding, Report, Section, Table
 from rnli_jax.util.wording import counted, listed
 
 _CLASSIFIERS = {"hypothesis_only": "Hypothesis only", "premise_only": "Premise only"}
@@ -45,7 +45,7 @@ def page_report(audit: Audit, written: Sequence[str]) -> Report:
     return _report(audit, list(_cue_blocks(audit)), written)
 
 
-def _report(audit: Audit, cues: Sequence[Block], written: Sequence[str]) -> Report:
+def _report(audit: Audit, cues: Sequence[Element], written: Sequence[str]) -> Report:
     sets = audit.sets
     origin = (
         f"Ours: logistic regression on words and bigrams, fitted on {sets.description('train')} "
@@ -82,8 +82,8 @@ def _p_text(p: float) -> str:
 def _measure_cells(measure: Measure) -> list[Cell]:
     gain = dataclasses.replace(
         cells.points(measure.score - measure.constant),
-        asides=[_p_text(measure.p)],
-        gist=_p_text(measure.p),
+        details=[_p_text(measure.p)],
+        brief=_p_text(measure.p),
         tone="loss" if measure.beats_constant else "",
     )
     return [cells.estimate(measure.score, measure.interval), gain]
@@ -132,7 +132,7 @@ def _top_cue_table(audit: Audit) -> Table:
     return Table("cues", title, header, rows, [_CUE_NOTE], printed=True)
 
 
-def _cue_blocks(audit: Audit) -> Iterator[Block]:
+def _cue_blocks(audit: Audit) -> Iterator[Element]:
     """Sentences fit a narrow screen, where a table of all the labels would not."""
     yield f"These are the hypothesis words that go with a label in {audit.sets.label}. {_CUE_NOTE}"
     for label, share, words in _top_cues(audit):
@@ -177,7 +177,7 @@ def _effect_table(audit: Audit) -> Table:
     return Table("effects", f"Means by label in {audit.sets.label}", header, rows, notes, printed=True)
 
 
-def _repeat_tables(audit: Audit) -> Iterator[Block]:
+def _repeat_tables(audit: Audit) -> Iterator[Element]:
     places = [
         f"within {each.set}" if each.set == each.source else f"{each.set} in {each.source}" for each in audit.repeats
     ]

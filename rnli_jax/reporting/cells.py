@@ -1,73 +1,65 @@
-"""How each kind of figure is written in a table, and the notes that explain it."""
+"""Formats scores and differences as table cells, with the footnotes that explain them."""
 
 import dataclasses
-from collections.abc import Iterable
 
 from rnli_jax.data import sources
 from rnli_jax.evaluation.metrics import ONE_CLASS_SHARE
 from rnli_jax.evaluation.statistics import LEVEL, Difference
-from rnli_jax.reporting.document import Cell
+from rnli_jax.reporting.comparisons import System
+from rnli_jax.reporting.document import Cell, Fields
 from rnli_jax.reporting.finished import Score, ScoredSet
-from rnli_jax.util.wording import counted, listed
+from rnli_jax.util.wording import counted
 
 GAIN, LOSS, NO_DIFFERENCE = "significant gain", "significant loss", "not significant"
-UNTESTED = "one seed cannot tell"
+UNTESTED = "too few seeds to test"
 ONE_CLASS, DIVERGED = "nearly one class", "diverged"
 UNSEEN_ONLY, TRAINED_ON, MAYBE_SEEN = "unseen pairs only", "trained on", "may be trained on"
+SCORE_HEADER = ("Accuracy", "Majority rate", "Macro-F1")
+INTERVAL_NOTE = "Accuracy is in percent. Its 95% interval covers variation over test pairs, and over seeds if several."
 
-_METRIC_TITLES = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
-INTERVAL_NOTE = "Accuracy is in percent, with a 95% interval over the test pairs and, where there are several, seeds."
-ACCURACY_NOTE = f"{INTERVAL_NOTE} After ± is the standard deviation over seeds; a figure without it is from one seed."
-FLAG_NOTES = {
-    ONE_CLASS: f"a member gives one answer to {ONE_CLASS_SHARE:.0f}% of the pairs or more, and the others under half "
-    "as often as they are right",
-    DIVERGED: "a member's training was not finite, so it stopped early",
-    UNSEEN_ONLY: "the set's other pairs were trained on, and are left out of the score",
-    TRAINED_ON: "every pair of the set was trained on, so this is no held-out score",
-    MAYBE_SEEN: "some training pairs are not on record and were not at hand, so they could not be left out",
+METRIC_TITLES = {"accuracy": "accuracy", "macro_f1": "macro-F1"}
+_ACCURACY_NOTE = f"{INTERVAL_NOTE} ± gives the standard deviation over seeds; a figure without it is from one seed."
+_FLAG_MEANINGS = {
+    ONE_CLASS: f"a model predicts one class for at least {ONE_CLASS_SHARE:.0f}% of the pairs, and the other classes "
+    "less than half as often as they occur",
+    DIVERGED: "training stopped early, at a loss or weights that were not finite",
+    UNSEEN_ONLY: "the set's other pairs are in the training data, and are left out of the score",
+    TRAINED_ON: "every pair of the set is in the training data, so this is not a held-out score",
+    MAYBE_SEEN: "some training pairs were neither stored nor available, so overlap with them could not be removed",
 }
 
 
 def testing_note(family: str) -> str:
     return (
-        f"Differences are in points. Significant means p < {LEVEL} in a test over both seeds and test pairs, after "
-        f"Holm's correction for {family}; intervals are at 95% and uncorrected. A test needs two seeds a side or more."
+        f"Differences are in percentage points. Significant means p < {LEVEL} in a test over both seeds and test "
+        f"pairs, after Holm's correction for {family}; intervals are at 95% and uncorrected. A test needs at least two "
+        "seeds on each side."
     )
 
 
-def picking_note(metric: str) -> str:
-    return f"Members are picked by {_METRIC_TITLES[metric]}, as a mean over any seeds, and never on the test set."
+def selection_note(metric: str) -> str:
+    return f"Settings are selected by mean {METRIC_TITLES[metric]} over seeds, and never on the test set."
 
 
-def flag_notes(rows: Iterable[Iterable[Cell | str]]) -> list[str]:
-    """What each flag means, of those that these rows have."""
-    used = {flag for row in rows for cell in row if isinstance(cell, Cell) for flag in cell.flags}
-    return [f"{flag.capitalize()}: {meaning}." for flag, meaning in FLAG_NOTES.items() if flag in used]
+def flag_note(flag: str) -> str:
+    return f"{flag.capitalize()}: {_FLAG_MEANINGS[flag]}."
 
 
-def caveats(sets: Iterable[ScoredSet]) -> list[str]:
-    labels: dict[str, list[str]] = {}
-    for scored in sets:
-        if text := sources.caveat(scored.untitled):
-            labels.setdefault(text, []).append(scored.label)
-    return [f"{listed(names)}: {text}" for text, names in labels.items()]
-
-
-def blank(reason: str = "") -> Cell:
-    """Where there is no figure. It is never a zero."""
+def blank(reason: str = "-") -> Cell:
+    """A cell for a missing figure, which must never be shown as zero."""
     return Cell(reason, tone="muted")
 
 
-def count(value: int) -> Cell:
-    return Cell(f"{value:,}", value)
+def count(value: int | None) -> Cell:
+    return blank() if value is None else Cell(f"{value:,}", value)
 
 
 def percent(value: float) -> Cell:
     return Cell(f"{value:.2f}", value)
 
 
-def points(value: float) -> Cell:
-    return Cell(f"{value:+.2f}", value)
+def points(value: float | None) -> Cell:
+    return blank() if value is None else Cell(f"{value:+.2f}", value)
 
 
 def flags(score: Score) -> list[str]:
@@ -82,19 +74,21 @@ def flags(score: Score) -> list[str]:
     return [flag for flag in raised if raised[flag]]
 
 
+def flagged(cell: Cell, score: Score, note: str) -> Cell:
+    """Adds the score's flags, and `note` and their meanings as footnotes."""
+    return dataclasses.replace(cell, flags=flags(score), footnotes=[note, *map(flag_note, flags(score))])
+
+
 def estimate(value: float, interval: tuple[float, float]) -> Cell:
     low, high = interval
-    aside = f"[{low:.1f}, {high:.1f}]"
-    return Cell(f"{value:.2f}", value, [aside], gist=aside, fields={"low": low, "high": high})
+    return percent(value).annotated(f"[{low:.1f}, {high:.1f}]", {"low": low, "high": high}, brief=True)
 
 
 def with_seeds(cell: Cell, score: Score) -> Cell:
-    """Adds the spread over seeds, or that there is only one, and any flags."""
-    seeds = len(score.rows)
-    aside = "one seed" if score.spread is None else f"± {score.spread:.2f}, {counted(seeds, 'seed')}"
-    fields = {**cell.fields, "seeds": seeds, "sd": score.spread}
-    gist = cell.gist if score.spread is None else f"± {score.spread:.2f} {cell.gist}".strip()
-    return dataclasses.replace(cell, asides=[*cell.asides, aside], gist=gist, flags=flags(score), fields=fields)
+    """Adds the number of seeds, the standard deviation over them, and any flags."""
+    seeds, spread = len(score.rows), "" if score.spread is None else f"± {score.spread:.2f}"
+    cell = cell.annotated(f"{spread}, {seeds:,} seeds" if spread else "one seed", {"seeds": seeds, "sd": score.spread})
+    return flagged(dataclasses.replace(cell, brief=f"{spread} {cell.brief}".strip()), score, _ACCURACY_NOTE)
 
 
 def accuracy(score: Score) -> Cell:
@@ -104,8 +98,16 @@ def accuracy(score: Score) -> Cell:
 def accuracy_and_f1(score: Score) -> Cell:
     """For a table too wide to give macro-F1 a column."""
     cell, f1 = estimate(score.mean(), score.interval), score.mean("macro_f1")
-    asides, fields = [*cell.asides, f"macro-F1 {f1:.1f}"], {**cell.fields, "macro-F1": f1}
-    return with_seeds(dataclasses.replace(cell, asides=asides, gist=f"{cell.gist} F1 {f1:.1f}", fields=fields), score)
+    return with_seeds(cell.annotated(f"F1 {f1:.1f}", {"macro-F1": f1}, brief=True), score)
+
+
+def majority(score: Score) -> Cell:
+    return percent(score.mean("majority"))
+
+
+def scores(score: Score) -> list[Cell]:
+    """The cells under `SCORE_HEADER`. An accuracy alone can hide a model that predicts only the majority class."""
+    return [accuracy(score), majority(score), percent(score.mean("macro_f1"))]
 
 
 def verdict(found: Difference) -> str:
@@ -116,31 +118,38 @@ def verdict(found: Difference) -> str:
     return GAIN if found.points > 0 else LOSS
 
 
-def difference(found: Difference) -> Cell:
+def change(found: Difference) -> Cell:
+    """A difference with its interval, and no test."""
+    low, high = found.interval
+    return points(found.points).annotated(f"[{low:+.1f}, {high:+.1f}]", {"low": low, "high": high})
+
+
+def difference(found: Difference | None) -> Cell:
+    if found is None:
+        return blank()
     if not found.testable:  # an interval over the pairs alone would read as a finding
         fields = {"low": None, "high": None, "p": None, "corrected p": None, "verdict": UNTESTED}
-        return dataclasses.replace(points(found.points), asides=[UNTESTED], gist=UNTESTED, fields=fields)
-    low, high = found.interval
-    p = "p < 0.001" if found.corrected_p < 0.001 else f"p = {found.corrected_p:.3f}"
-    return dataclasses.replace(
-        points(found.points),
-        asides=[f"[{low:+.1f}, {high:+.1f}]", verdict(found), p],
-        gist=verdict(found),
-        fields={"low": low, "high": high, "p": found.p, "corrected p": found.corrected_p, "verdict": verdict(found)},
-        tone="" if not found.significant else "gain" if found.points > 0 else "loss",
-    )
+        return points(found.points).annotated(UNTESTED, fields, brief=True)
+    tested: Fields = {"p": found.p, "corrected p": found.corrected_p, "verdict": verdict(found)}
+    cell = change(found).annotated(verdict(found), tested, brief=True).annotated(p_text(found.corrected_p))
+    return dataclasses.replace(cell, tone="" if not found.significant else "gain" if found.points > 0 else "loss")
 
 
-def compared(score: Score | None, found: Difference | None) -> list[Cell]:
-    """An accuracy, and its difference from another."""
-    return [accuracy_and_f1(score) if score else blank("n/a"), difference(found) if found else blank("n/a")]
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def compared(system: System | None, found: Difference | None) -> list[Cell]:
+    """An accuracy, and its difference from a reference."""
+    return [accuracy_and_f1(system.score) if system else blank("not measured"), difference(found)]
 
 
 def set_name(scored: ScoredSet) -> Cell:
-    return Cell(scored.label, asides=[counted(scored.n, "pair")], fields={"pairs": scored.n})
+    """The set's title and size, with its corpus's caveat as a footnote."""
+    notes = [f"{scored.label}: {caveat}"] if (caveat := sources.caveat(scored.untitled)) else []
+    return Cell(scored.label, footnotes=notes).annotated(counted(scored.n, "pair"), {"pairs": scored.n})
 
 
-def picked_target(test: ScoredSet, on: ScoredSet | None) -> Cell:
-    name, aside = set_name(test), f"picked on {on.label}" if on else "nothing to pick on"
-    fields = {**name.fields, "picked on": on.label if on else None}
-    return dataclasses.replace(name, asides=[*name.asides, aside], gist=aside, fields=fields)
+def target_name(test: ScoredSet, selection_set: ScoredSet | None) -> Cell:
+    label = selection_set.label if selection_set else None
+    return set_name(test).annotated(f"selection set: {label or 'none'}", {"selection set": label}, brief=True)

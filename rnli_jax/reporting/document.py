@@ -1,13 +1,15 @@
-"""What a report is made of. Studies build these from plain text and numbers; `formats` alone escapes and draws them."""
+"""The parts of a report. Studies build them from plain text and numbers; only `formats` escapes and draws them."""
 
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 _LONGEST_NAME = 44
 _POSITIVE, _NEGATIVE = (96, 165, 220), (240, 150, 90)
+
+Fields = Mapping[str, float | str | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,28 +18,36 @@ class Cell:
 
     Attributes:
         value: The number that `text` shows. A CSV file holds it in full.
-        asides: Lines of small print for the page, such as an interval.
-        gist: The same in one short line, for a terminal or a paper.
+        details: Lines of small print for the page, such as an interval.
+        brief: A shorter form of the details, for a terminal or a paper.
         flags: Warnings about the figure.
-        fields: What the asides say, as further columns of a CSV file.
+        fields: The values behind the details, as extra columns of a CSV file.
         shade: From -1 to 1, the strength of the background.
-        outlined: Whether this is the cell that was picked.
+        outlined: Whether to draw a box around it.
+        footnotes: Explanations that its table or figure must carry.
     """
 
     text: str
     value: float | None = None
-    asides: Sequence[str] = ()
-    gist: str = ""
+    details: Sequence[str] = ()
+    brief: str = ""
     flags: Sequence[str] = ()
-    fields: Mapping[str, float | str | None] = dataclasses.field(default_factory=dict)
+    fields: Fields = dataclasses.field(default_factory=dict)
     tone: Literal["", "gain", "loss", "muted"] = ""
     shade: float = 0.0
     outlined: bool = False
+    footnotes: Sequence[str] = ()
+
+    def annotated(self, detail: str, fields: Fields | None = None, *, brief: bool = False) -> "Cell":
+        """Adds a line of small print and the CSV fields behind it. With `brief`, the short form gets it too."""
+        short = f"{self.brief} {detail}".strip() if brief else self.brief
+        merged = {**self.fields, **(fields or {})}
+        return dataclasses.replace(self, details=[*self.details, detail], brief=short, fields=merged)
 
     @property
     def lines(self) -> list[str]:
-        """The cell where room is short."""
-        return [self.text, *filter(None, [self.gist]), *self.flags]
+        """The short form of the cell, line by line."""
+        return [self.text, *filter(None, [self.brief]), *self.flags]
 
     @property
     def colour(self) -> str:
@@ -46,8 +56,12 @@ class Cell:
         return "#" + "".join(f"{round(255 + (part - 255) * min(abs(self.shade), 1)):02x}" for part in full)
 
 
+def _footnotes(notes: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[str]:
+    return list(dict.fromkeys([*notes, *(note for row in rows for cell in row for note in cell.footnotes)]))
+
+
 class Column(NamedTuple):
-    """A heading, and the heading above it that it shares with its neighbours."""
+    """A column's title, and the heading of the group of columns that it belongs to."""
 
     title: str
     group: str = ""
@@ -57,19 +71,27 @@ class Column(NamedTuple):
         return f"{self.group}: {self.title}" if self.group else self.title
 
 
+Header = Sequence[Column | str]
+
+
+def grouped(groups: Iterable[str], *titles: str) -> list[Column]:
+    """The same columns under each group's heading."""
+    return [Column(title, group) for group in groups for title in titles]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """Rows of cells under a header. Plain text stands for a column or a cell that is nothing more.
+    """Rows of cells under a header. A string stands for a plain column or cell.
 
     Attributes:
         name: The stem of its files.
         printed: Whether it is one of the study's main tables, which go to the terminal.
-        page: How the page shows it. One that is left to its `files` is there in another form.
+        page: How the page shows it. With `files`, the page only links to the table's files.
     """
 
     name: str
     title: str
-    header: Sequence[Column | str]
+    header: Header
     rows: Sequence[Sequence[Cell | str]]
     notes: Sequence[str] = ()
     printed: bool = False
@@ -82,6 +104,10 @@ class Table:
     @functools.cached_property
     def cells(self) -> list[list[Cell]]:
         return [[Cell(each) if isinstance(each, str) else each for each in row] for row in self.rows]
+
+    @property
+    def footnotes(self) -> list[str]:
+        return _footnotes(self.notes, self.cells)
 
     @property
     def groups(self) -> list[tuple[str, int]]:
@@ -110,10 +136,10 @@ class HeatMap:
     columns: Sequence[str]
     cells: Sequence[Sequence[Cell]]
 
-    def as_table(self, name: str, title: str, notes: Sequence[str], *, printed: bool = False) -> Table:
-        header = [Column(self.row_label), *(Column(column, self.column_label) for column in self.columns)]
+    def as_table(self, name: str, title: str, notes: Sequence[str] = ()) -> Table:
+        header: Header = [self.row_label, *grouped([self.column_label], *self.columns)]
         rows = [[Cell(row), *cells] for row, cells in zip(self.rows, self.cells, strict=True)]
-        return Table(name, title, header, rows, notes, printed, page="files")
+        return Table(name, title, header, rows, notes, printed=True, page="files")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -124,6 +150,10 @@ class HeatMaps:
     title: str
     panels: Sequence[HeatMap]
     notes: Sequence[str] = ()
+
+    @property
+    def footnotes(self) -> list[str]:
+        return _footnotes(self.notes, (row for panel in self.panels for row in panel.cells))
 
 
 class Point(NamedTuple):
@@ -140,18 +170,22 @@ class Series(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class LineChart:
+class XYChart:
+    """A line chart, or with `scatter` a scatter plot. `reference` is drawn as a dashed grey line."""
+
     name: str
     title: str
     x_label: str
     y_label: str
     series: Sequence[Series]
     log_x: bool = False
+    scatter: bool = False
+    reference: Series | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class BarChart:
-    """Groups of bars. A point's `x` is an index into `categories`. They are percentages, unless `differences`."""
+    """Grouped bars of percentages, or of `differences`. A point's `x` is an index into `categories`."""
 
     name: str
     title: str
@@ -161,21 +195,9 @@ class BarChart:
     differences: bool = False
 
 
-@dataclasses.dataclass(frozen=True)
-class TradeOff:
-    """Points that are not joined, and a line to judge them by."""
-
-    name: str
-    title: str
-    x_label: str
-    y_label: str
-    series: Sequence[Series]
-    reference: Series
-
-
-Figure = HeatMaps | LineChart | BarChart | TradeOff
-# Text is a paragraph.
-Block = str | Table | Figure
+Figure = HeatMaps | XYChart | BarChart
+# A string is a paragraph.
+Element = str | Table | Figure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -183,17 +205,17 @@ class Section:
     """`parts` are sections within it, which the page folds away."""
 
     title: str
-    blocks: Sequence[Block]
+    elements: Sequence[Element]
     parts: Sequence["Section"] = ()
 
-    def all_blocks(self) -> Iterator[Block]:
-        yield from self.blocks
+    def all_elements(self) -> Iterator[Element]:
+        yield from self.elements
         for part in self.parts:
-            yield from part.all_blocks()
+            yield from part.all_elements()
 
 
 class Finding(NamedTuple):
-    """A sentence, or a heading over a few."""
+    """A sentence of the summary, or a heading with a few sentences under it."""
 
     text: str
     details: Sequence[str] = ()
@@ -201,11 +223,11 @@ class Finding(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """All that is said of a run.
+    """A whole report.
 
     Attributes:
-        origin: One line on how our figures were made. It goes with every table and figure.
-        notices: What a reader must know before trusting anything, such as that the run is unfinished.
+        origin: One line on how the run's figures were made. It goes with every table and figure.
+        notices: What a reader must know before trusting the figures, such as that the run is unfinished.
     """
 
     title: str
@@ -216,8 +238,12 @@ class Report:
 
     @property
     def tables(self) -> list[Table]:
-        return [block for section in self.sections for block in section.all_blocks() if isinstance(block, Table)]
+        return [
+            element for section in self.sections for element in section.all_elements() if isinstance(element, Table)
+        ]
 
     @property
     def figures(self) -> list[Figure]:
-        return [block for section in self.sections for block in section.all_blocks() if isinstance(block, Figure)]
+        return [
+            element for section in self.sections for element in section.all_elements() if isinstance(element, Figure)
+        ]

@@ -68,6 +68,9 @@ class ScoredSet:
         """The name by which to look up what is known of a corpus."""
         return untitled(self.name)
 
+    def __str__(self) -> str:
+        return self.label
+
 
 @dataclasses.dataclass(frozen=True)
 class Score:

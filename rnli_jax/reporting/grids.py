@@ -1,90 +1,91 @@
-"""Heat maps over alpha and beta. The axes are whatever values the sweep has."""
+"""Heat maps over two of a method's hyperparameters, such as alpha and beta. The axes have the sweep's own values."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rnli_jax.reporting import cells, grouping
 from rnli_jax.reporting.document import Cell, HeatMap, HeatMaps
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
-from rnli_jax.reporting.grouping import ALPHA, BASELINE, BETA
-from rnli_jax.reporting.picking import Pick
-from rnli_jax.util.wording import value_text
+from rnli_jax.reporting.grouping import MethodInfo
+from rnli_jax.reporting.selection import Selection
+from rnli_jax.util.wording import listed, value_text
 
-Place = tuple[float, float]
-MARKS = {cells.ONE_CLASS: "†", cells.DIVERGED: "‡"}
+# A value for each axis of a grid.
+Position = tuple[float, ...]
+_MARKS = {cells.ONE_CLASS: "†", cells.DIVERGED: "‡"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
-    """Members of one method that differ only in alpha, beta and what is averaged over, by `(alpha, beta)`."""
+    """Settings of one method that differ only in the keys `axes`. There are two, unless the method has fewer."""
 
     title: str
-    method: str
-    members: Mapping[Place, Members]
+    method: MethodInfo
+    axes: Sequence[str]
+    members: Mapping[Position, Members]
 
     @property
-    def is_plane(self) -> bool:
-        """Whether both alpha and beta vary."""
-        return all(len(set(values)) > 1 for values in zip(*self.members, strict=True))
+    def is_2d(self) -> bool:
+        return sum(len(set(values)) > 1 for values in zip(*self.members, strict=True)) == 2
+
+    def heat_map(self, title: str, filled: Mapping[Position, Cell], *, transposed: bool = False) -> HeatMap:
+        """The first axis runs down and the second across, unless `transposed`."""
+        step = -1 if transposed else 1
+        labels = (*self.axes, "", "")[:2][::step]
+        placed = {(*position, "", "")[:2][::step]: cell for position, cell in filled.items()}
+        rows, columns = (sorted(set(values)) for values in zip(*placed, strict=True))
+        grid = [[placed.get((row, column), cells.blank()) for column in columns] for row in rows]
+        return HeatMap(title, labels[0], labels[1], list(map(value_text, rows)), list(map(value_text, columns)), grid)
 
 
 def find_grids(run: FinishedRun, members: Iterable[int], averaged: Collection[str] = ()) -> list[Grid]:
-    """A grid for each method but the baseline, or several if other keys than the `averaged` ones are swept too."""
-    within = (ALPHA, BETA, *averaged)
+    """A grid for each method but the baseline, or several if keys besides its axes and the `averaged` ones vary."""
     grids = []
-    for method, own in grouping.by_method(run, members).items():
-        keys = grouping.telling_keys(run, own, within)
-        for family in grouping.settings(run, own, within) if method != BASELINE else ():
-            title = grouping.with_values(run, grouping.method_title(method), family[0], keys)
-            places = grouping.group_by(family, lambda member: (run.value(member, ALPHA), run.value(member, BETA)))
-            grids.append(Grid(title, method, places))
+    for method, own in grouping.by_method(run, grouping.split_baselines(run, members)[1]).items():
+        varying_first = sorted(method.hparams, key=lambda key: len({run.value(member, key) for member in own}) == 1)
+        axes = [key for key in method.hparams if key in varying_first[:2]]
+        positions = {member: tuple(run.value(member, key) for key in axes) for member in own}
+        keys = grouping.varying_keys(run, own, (*axes, *averaged))
+        for family in run.record.by_setting(own, (*axes, *averaged)):
+            title = grouping.with_values(run, method.title, family[0], keys)
+            grids.append(Grid(title, method, axes, grouping.group_by(family, positions.__getitem__)))
     return grids
 
 
-def heat_map(
-    title: str, filled: Mapping[Place, Cell], *, beta_down: bool = False, labels: tuple[str, str] = (ALPHA, BETA)
-) -> HeatMap:
-    """Alpha runs down and beta across, unless `beta_down`. `labels` name alpha's axis and beta's."""
-    if beta_down:
-        filled, labels = {(beta, alpha): cell for (alpha, beta), cell in filled.items()}, (labels[1], labels[0])
-    rows, columns = (sorted(set(values)) for values in zip(*filled, strict=True))
-    grid = [[filled.get((row, column), cells.blank("-")) for column in columns] for row in rows]
-    return HeatMap(title, *labels, list(map(value_text, rows)), list(map(value_text, columns)), grid)
+def marked(cell: Cell, flags: Collection[str]) -> Cell:
+    """Shows flags as symbols, since a heat map has no room for words."""
+    marks = {mark: flag for flag, mark in _MARKS.items() if flag in flags}
+    notes = [f"{mark} {cells.flag_note(flag)}" for mark, flag in marks.items()]
+    return dataclasses.replace(cell, text=cell.text + "".join(marks), footnotes=notes)
 
 
-def shading(values: Iterable[float]) -> Callable[[float], float]:
-    """Shades from the least of these values to the greatest. A range under a point stays pale, as it should."""
-    low, *_, high = sorted([*values] * 2)
-    return lambda value: (value - low) / max(high - low, 1)
+def shaded_cell(score: Score, scale: Collection[float]) -> Cell:
+    """The mean accuracy, shaded by its place between the least and the greatest of `scale`."""
+    shade = (score.mean() - min(scale)) / max(max(scale) - min(scale), 1)  # a range of under one point stays pale
+    return marked(Cell(f"{score.mean():.1f}", score.mean(), shade=shade), cells.flags(score))
 
 
-def entry(score: Score, shade: Callable[[float], float]) -> Cell:
-    mean, marks = score.mean(), "".join(MARKS.get(flag, "") for flag in cells.flags(score))
-    return Cell(f"{mean:.1f}{marks}", mean, shade=shade(mean))
+def figure(name: str, subject: str, panels: Sequence[HeatMap], note: str) -> list[HeatMaps]:
+    """The panels side by side, under a title that names their axes. Empty if there are no panels."""
+    axes = [key.removeprefix("method.") for each in panels for key in (each.row_label, each.column_label) if key]
+    return [HeatMaps(name, f"{subject} by {listed(axes or ['method'])}", panels, [note])] if panels else []
 
 
-def mark_notes(panels: Sequence[HeatMap]) -> list[str]:
-    text = "".join(cell.text for panel in panels for row in panel.cells for cell in row)
-    return [f"{mark} {flag.capitalize()}: {cells.FLAG_NOTES[flag]}." for flag, mark in MARKS.items() if mark in text]
-
-
-def accuracy_maps(run: FinishedRun, sets: Sequence[ScoredSet], picks: Sequence[Pick]) -> list[HeatMaps]:
-    """One figure with a panel for each set and each grid, or none if alpha and beta do not both vary."""
+def accuracy_maps(run: FinishedRun, sets: Sequence[ScoredSet], selections: Sequence[Selection]) -> list[HeatMaps]:
+    """A panel for each set and each grid in which two hyperparameters vary."""
     panels = []
     for scored in sets:
-        grids = [grid for grid in find_grids(run, run.scored_on(scored)) if grid.is_plane]
-        if not grids:
-            continue
-        picked = {each.members[0] for each in picks if each.test == scored and each.picked_on}
-        shade = shading(run.score(members, scored).mean() for grid in grids for members in grid.members.values())
+        grids = [grid for grid in find_grids(run, run.scored_on(scored)) if grid.is_2d]
+        selected = {each.members[0] for each in selections if each.test == scored and each.selection_set}
+        scale = [run.score(members, scored).mean() for grid in grids for members in grid.members.values()]
         for grid in grids:
             filled = {
-                place: dataclasses.replace(entry(run.score(members, scored), shade), outlined=members[0] in picked)
-                for place, members in grid.members.items()
+                position: dataclasses.replace(shaded_cell(run.score(own, scored), scale), outlined=own[0] in selected)
+                for position, own in grid.members.items()
             }
-            panels.append(heat_map(f"{grid.title} on {scored.label}", filled))
+            panels.append(grid.heat_map(f"{grid.title} on {scored.label}", filled))
     note = (
-        "Test accuracy in percent, as a mean over any seeds. Darker is higher, on a scale of its own for each set. "
-        "The outlined cell was picked on another set; the darkest is the best only in hindsight."
+        "Mean test accuracy over seeds, in percent. Darker is higher, and each set has its own scale. The outlined "
+        "setting won on the selection set; the darkest is the best only in hindsight."
     )
-    return [HeatMaps("alpha-beta", "Accuracy by alpha and beta", panels, [note, *mark_notes(panels)])] if panels else []
+    return figure("alpha-beta", "Accuracy", panels, note)

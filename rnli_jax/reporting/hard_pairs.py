@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Sample, interval
-from rnli_jax.reporting import picking
+from rnli_jax.reporting import selection
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 
 # By the corpus whose bias they turn against a model.
@@ -58,14 +58,14 @@ def hard_part(run: FinishedRun, scored: ScoredSet, guessers: Members) -> Subset 
 
 
 def hard_test_set(run: FinishedRun, source: ScoredSet, guessers: Members) -> Subset | None:
-    name = _HARD_SETS.get(picking.corpus_of(source.name.partition("+")[0]) or "")
-    named = next((each for each in picking.sets_to_test(run) if each.untitled == name), None)
+    name = _HARD_SETS.get(selection.corpus_of(source.name.partition("+")[0]) or "")
+    named = next((each for each in selection.sets_to_test(run) if each.untitled == name), None)
     return Subset.all_of(run, named) if named else hard_part(run, source, guessers)
 
 
 def hard_selection_set(run: FinishedRun, hard: Subset, members: Members, guessers: Members) -> Subset | None:
     """The set that would pick for it anyway, cut to its hard pairs if it is the dev set, which shares the bias."""
-    if (on := picking.selection_set(run, hard.whole, members)) is None:
+    if (on := selection.selection_set(run, hard.whole, members)) is None:
         return None
     biased = on in run.sets_as("dev", members)
     return (hard_part(run, on, guessers) if biased else None) or Subset.all_of(run, on)

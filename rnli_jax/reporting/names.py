@@ -1,4 +1,4 @@
-"""Short names for paths, so that a page or a table that is passed on shows nobody's folders."""
+"""Shortens paths, so that a shared page or table does not reveal the user's folders."""
 
 import collections
 import re
@@ -9,7 +9,7 @@ _FOLDERS = re.compile(r"(?:^|(?<=\+)|(?<=:dir=))(?!tfds:)(?:\w+://)?(?:(?!:[a-z]
 
 
 def shortener(names: Iterable[str]) -> Callable[[str], str]:
-    """Drops the folders from each path in a name, but for as many as tell it from the others.
+    """Returns a function that drops the folders from a name's paths, keeping only enough to tell the names apart.
 
     Example:
         >>> names = ["/data/a/test.csv", "/data/b/test.csv", "/data/mine.csv:labels=yes/no#dev", "snli:test"]

@@ -1,28 +1,30 @@
-"""The figures of Belinkov, Poliak, Shieber, Van Durme and Rush (ACL 2019), and how comparable they are with ours."""
+"""The results of Belinkov, Poliak, Shieber, Van Durme and Rush (ACL 2019), and notes on their comparability."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 SOURCE = "Belinkov et al. 2019"
+TABLE_1_AXES = ("method.alpha", "method.beta")
+_METHOD_TITLES = {"method1": "Method 1", "method2": "Method 2"}
 
 
 class SyntheticTable(NamedTuple):
-    """A half of Table 1. Its keys are `(method.alpha, method.beta)`, in our meaning of those.
+    """A half of Table 1. Its keys are values of `TABLE_1_AXES`.
 
     Attributes:
         beta_down: Whether the paper's rows are our beta. It labels them beta in either case.
-        unfit: The cells that the paper stars, for failing to fit the training set.
+        underfit: The cells that the paper stars, for failing to fit the training set.
     """
 
     label: str
     beta_down: bool
-    accuracy: Mapping[tuple[float, float], float]
-    unfit: frozenset[tuple[float, float]]
+    accuracy: Mapping[tuple[float, ...], float]
+    underfit: frozenset[tuple[float, ...]]
 
 
 def _synthetic_table(label: str, text: str, *, beta_down: bool) -> SyntheticTable:
     columns, *rows = (line.split() for line in text.strip().splitlines())
-    entries = {
+    entries: dict[tuple[float, ...], str] = {
         (float(column), float(row)) if beta_down else (float(row), float(column)): entry
         for row, *line in rows
         for column, entry in zip(columns, line, strict=True)
@@ -67,7 +69,7 @@ TABLE_1 = {
     "method2": _synthetic_table("Table 1(b)", _TABLE_1B, beta_down=True),
 }
 SYNTHETIC_NOTE = (
-    f"Published: {SOURCE}, Table 1. It gives no seeds, learning rate or number of steps, and its code for this "
+    f"Published: {SOURCE}, Table 1. The paper gives no seeds, learning rate or number of steps, and its code for this "
     "experiment was not released, so expect the same pattern rather than the same cells."
 )
 
@@ -94,12 +96,24 @@ class TransferTable(NamedTuple):
     """Differences from the baseline in points, by method and then by target.
 
     Attributes:
-        on_source: The same on SNLI's test set, for the model that was picked for each target.
+        on_source: The same on SNLI's test set, for the model that was selected for each target.
     """
 
     label: str
     on_target: Mapping[str, Mapping[str, float]]
     on_source: Mapping[str, Mapping[str, float]]
+
+    @property
+    def titles(self) -> list[str]:
+        return [_METHOD_TITLES[name] for name in self.on_target]
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Published: {SOURCE}, {self.label}. The paper trained InferSent with 2,048 units per direction and GloVe "
+            "840B on all 549,367 SNLI pairs, and gives no variance or significance test. With less data or a smaller "
+            "model, compare the signs of the differences and not their sizes."
+        )
 
 
 def _by_target(*values: float) -> dict[str, float]:
@@ -109,10 +123,10 @@ def _by_target(*values: float) -> dict[str, float]:
     return {**column, "mpe_single:test": column["mpe:test"]}
 
 
-def targets(table: TransferTable, held: Collection[str]) -> list[str]:
-    """The table's rows. MPE's is in whichever forms are `held`, or else in the paper's own."""
+def targets(table: TransferTable, scored: Collection[str]) -> list[str]:
+    """The table's rows. MPE appears in the forms that were `scored`, or else in the paper's own form."""
     forms = {"mpe:test", "mpe_single:test"}
-    unused = forms - (forms.intersection(held) or {"mpe_single:test"})
+    unused = forms - (forms.intersection(scored) or {"mpe_single:test"})
     return [name for name in BASELINE if name in table.on_target["method1"] and name not in unused]
 
 
@@ -135,17 +149,13 @@ TABLE_3 = TransferTable(
     on_source={},
 )
 
-TRANSFER_NOTE = (
-    "It trained InferSent with 2,048 units a direction and GloVe 840B on all 549,367 SNLI pairs, and gives single "
-    "figures with no spread or test. With less data or a smaller model, compare the signs and not the sizes."
-)
 _RERUN = "A later rerun of the baseline (Karimi Mahabadi et al. 2020, quoted second-hand) reached {}."
-_AT_MAJORITY = "Table 2's Method 2 ends at or just below the majority rate."
-# Further reasons for care, by target.
+_AT_MAJORITY = "In Table 2, Method 2 scores at or just below the majority rate."
+# Caveats on comparing each target with the paper.
 COMPARABILITY = {
     "add_one_rte:test": _AT_MAJORITY,
-    "joci:test": "Our split follows the authors' script, but is not confirmed to be theirs.",
-    "mpe:test": "Not comparable: the published figure fits one premise a row (mpe_single), and mpe joins all four.",
+    "joci:test": "This package's split follows the authors' script, but is not confirmed to be theirs.",
+    "mpe:test": "Not comparable: the published figure is for one premise per row (mpe_single); mpe joins all four.",
     "mnli:dev_matched": _RERUN.format(56.99),
     "fnplus:test": _AT_MAJORITY,
     "mnli:dev_mismatched": _RERUN.format(57.01),

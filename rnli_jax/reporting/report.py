@@ -1,4 +1,4 @@
-"""Writing a run's report: `report.html`, and its tables and figures as files in `report/`."""
+"""Writes a run's report: `report.html`, and its tables and figures as files in `report/`."""
 
 from collections.abc import Mapping
 
@@ -21,14 +21,14 @@ def write_report(folder: RunFolder, select_by: str | None = None) -> str | None:
     """Writes the report from stored results alone. A file is replaced whole, and only if it changes.
 
     Args:
-        select_by: The metric on which to pick members. The default is the run's `report.select_by`.
+        select_by: The metric on which to select members. The default is the run's `report.select_by`.
 
     Returns:
         The study's findings and main tables as text for a terminal, or None if the run is not a study.
     """
     if not isinstance(results := folder.results, BucketPath):
         return _write(folder, select_by)
-    # With no lock, this may write over the report of a job that had later results. It then reports on those too.
+    # A bucket has no lock, so this may overwrite the report of a job with newer results. If so, write it again.
     for _ in results.attempts():
         generation = results.generation()
         text = _write(folder, select_by)
@@ -52,13 +52,13 @@ def _write(folder: RunFolder, select_by: str | None) -> str | None:
 def build_report(run: FinishedRun) -> Report:
     findings = studies.findings(run)
     general = [
-        members.section(run, findings.picks),
-        curves.section(run, findings.picks),
-        details.section(run, findings.picks),
+        members.section(run, findings.selections),
+        curves.section(run, findings.selections),
+        details.section(run, findings.selections),
         about.section(run),
     ]
-    sections = [section for section in (*findings.sections, *general) if section.blocks or section.parts]
-    return Report(findings.title, about.origin(run), about.notices(run), findings.summary, sections)
+    sections = [section for section in (*findings.sections, *general) if section.elements or section.parts]
+    return Report(findings.title, about.origin(run), list(about.notices(run)), findings.summary, sections)
 
 
 def _files(report: Report) -> dict[str, bytes]:
@@ -78,7 +78,7 @@ def _replace_files(folder: RunFolder, files: Mapping[str, bytes]) -> None:
     directory = folder.path / FILES
     listing = directory / _LISTING
     stale = _listed(listing) - files.keys()
-    # Listed before they are written, so that a kill leaves no file of ours that the next report would not know.
+    # Listed before they are written, so that a killed job leaves no file that the next report cannot clean up.
     storage.write_json(listing, {"files": sorted({*stale, *files})})
     folder.map(lambda name: storage.write_bytes(directory / name, files[name]), list(files))
     with storage.reporting_write_faults(directory):

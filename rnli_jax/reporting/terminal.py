@@ -13,12 +13,12 @@ from rnli_jax.util.wording import as_list, counted, printable, ranges
 
 _WIDTH = 110
 _MOST_RANGES = 12
-# Our own symbols, for a terminal or a log that has only ASCII.
+# ASCII forms of the report's symbols, since a terminal or a log may have no others.
 _IN_ASCII = str.maketrans({"±": "+-", "†": "^", "‡": "!"})
 
 
 def _width(text: str) -> int:
-    """In a terminal's cells: a Chinese character takes two, and a combining mark none."""
+    """The width in terminal cells: a Chinese character takes two, and a combining mark none."""
     spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
     return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
 
@@ -62,9 +62,9 @@ def _table_text(shown: Table) -> str:
 
 
 def report_text(report: Report) -> str:
-    """A study's main tables, their notes once each, and last its findings, where the eye falls."""
+    """A study's main tables, then their notes without repeats. The findings come last, where they stay on screen."""
     tables = [each for each in report.tables if each.printed]
-    notes = dict.fromkeys(note for each in tables for note in each.notes)
+    notes = dict.fromkeys(note for each in tables for note in each.footnotes)
     found = [
         line
         for each in report.summary
@@ -78,14 +78,17 @@ def _accuracy(row: Mapping[str, Any] | None) -> str:
     if row is None:
         return ""
     share = row.get("seen_share", 0)
-    seen = " (all trained on)" if share == 100 else f" (without the {share:.3g}% trained on)" if share else ""
-    return f"{row['accuracy']:.2f}{' (diverged)' * row['diverged']}{seen}" + " (may be trained on)" * row.get(
-        "seen_unknown", False
-    )
+    remarks = {
+        "diverged": row["diverged"],
+        "all trained on": share == 100,
+        f"without the {share:.3g}% trained on": 0 < share < 100,
+        "may be trained on": row.get("seen_unknown"),
+    }
+    return f"{row['accuracy']:.2f}" + "".join(f" ({remark})" for remark, applies in remarks.items() if applies)
 
 
 def _with_titles(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """With a title in place of each SPEC, whether it was scored or swept."""
+    """The rows with a title in place of each SPEC, whether of a scored set or of a swept key."""
     names = [row["data"] for row in rows]
     swept = [spec for row in rows for key in SPEC_KEYS for spec in as_list(row["member"].get(key, ()))]
     titled = titles([*names, *swept])

@@ -1,4 +1,4 @@
-"""What tables and reports call a set. Only a SPEC's text is read, since a stored run's files may be gone."""
+"""The titles of sets in tables and reports. Only a SPEC's text is read, since a stored run's files may be gone."""
 
 import collections
 import re
@@ -15,8 +15,8 @@ SPEC_KEYS = ("data.train", "data.dev", "data.select", "data.test")
 
 _HELD_OUT = re.compile(r"(#(train|dev|test|fold\d+))+\Z")
 _EXTENSION = re.compile(r"(?<=[^/])(\.[a-z][a-z0-9]{0,7})(\.(gz|bz2|xz|zst|zip))?\Z", re.IGNORECASE)
-# The options that choose some of a source's pairs. The others only say how to read it.
-_CHOOSING = ("where=", "sheet=", "member=", "language=")
+# The options that select a subset of a source's pairs. The others only say how to read it.
+_FILTERS = ("where=", "sheet=", "member=", "language=")
 
 
 class _Part(NamedTuple):
@@ -53,13 +53,13 @@ def whole(spec: str) -> str:
 
 
 def untitled(spec: str) -> str:
-    """Without its `name` options, which make it no other set."""
+    """The SPEC without its `name` options, which do not affect the data."""
     parts = (part.untitled for part in _parts(whole(spec)))
     return "+".join(":".join([part.source, *part.options]) for part in parts) + spec.removeprefix(whole(spec))
 
 
 def titles(specs: Iterable[str]) -> dict[str, str]:
-    """A distinct title for each SPEC: its `name` option or its file's stem, and whatever tells it from the others.
+    """A distinct title for each SPEC: its `name` option or its file's stem, plus what is needed to make it unique.
 
     Example:
         >>> list(titles(["/a/test.csv", "/b/test.csv#dev", "/b/x.csv:name=Mine+snli:test"]).values())
@@ -104,9 +104,9 @@ def _descriptions(parts: Collection[_Part]) -> dict[_Part, list[str]]:
     """For each, its stem with as much of its path as is needed, and then the options that set it apart."""
     found = {}
     for part in parts:
-        rivals = {other.source for other in parts if other.stem == part.stem} - {part.source}
-        source = _telling_ending(part.source, rivals) if part.is_file else part.source
-        options = _telling_options(part, [other for other in parts if other.source == part.source])
+        namesakes = {other.source for other in parts if other.stem == part.stem} - {part.source}
+        source = _distinguishing_ending(part.source, namesakes) if part.is_file else part.source
+        options = _distinguishing_options(part, [other for other in parts if other.source == part.source])
         found[part] = [source, *(option.removeprefix("where=") for option in options)]
     return found
 
@@ -116,27 +116,27 @@ def _ending(path: str, folders: int, *, extension: bool) -> str:
     return ending if extension else _EXTENSION.sub("", ending)
 
 
-def _telling_ending(path: str, rivals: Collection[str]) -> str:
+def _distinguishing_ending(path: str, namesakes: Collection[str]) -> str:
     for extension in (False, True):
         for folders in range(path.count("/") + 1):
             ending = _ending(path, folders, extension=extension)
-            if all(_ending(other, folders, extension=extension) != ending for other in rivals):
+            if all(_ending(other, folders, extension=extension) != ending for other in namesakes):
                 return ending
     return path
 
 
-def _telling_options(part: _Part, readings: Collection[_Part]) -> list[str]:
-    """`readings` are all the parts that have its source."""
-    # Some of a corpus's pairs must not pass for the published set, even with no other to tell them from.
+def _distinguishing_options(part: _Part, readings: Collection[_Part]) -> list[str]:
+    """The options to show in a part's title. `readings` are all the parts with the same source."""
+    # A subset of a named corpus always shows its filters, so that it is not mistaken for the published set.
     shared = set.intersection(*(set(each.options) for each in readings)) if part.is_file else set()
 
-    def choosing(each: _Part) -> list[str]:
-        return [option for option in each.options if option.startswith(_CHOOSING) and option not in shared]
+    def filters(each: _Part) -> list[str]:
+        return [option for option in each.options if option.startswith(_FILTERS) and option not in shared]
 
-    alike = [each for each in readings if choosing(each) == choosing(part)]
+    alike = [each for each in readings if filters(each) == filters(part)]
     others = [option for option in part.options if not all(option in each.options for each in alike)]
     short = shortener(f":{option}" for each in alike for option in each.options if option.startswith("dir="))
-    shown = dict.fromkeys([*choosing(part), *others])
+    shown = dict.fromkeys([*filters(part), *others])
     return [short(f":{option}")[1:] if option.startswith("dir=") else option for option in shown]
 
 
@@ -145,7 +145,7 @@ def _with_details(title: str, *details: str) -> str:
 
 
 def _numbered(wanted: dict[str, str]) -> dict[str, str]:
-    """For the few that are still alike, such as one file with its options in two orders."""
+    """Numbers the titles that still clash, such as those of one file with its options in two orders."""
     found: dict[str, str] = {}
     for spec, title in wanted.items():
         found[spec], number = title, 1

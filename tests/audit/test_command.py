@@ -14,7 +14,7 @@ from rnli_jax.audit.sets import load_sets
 from rnli_jax.audit.subset_files import json_lines
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.main import main
-from rnli_jax.reporting import picking
+from rnli_jax.reporting import selection
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.runs.folder import RunFolder
 from tests.audit.generated import NOT, C, E, N, dataset, hard_rows, noise, planted
@@ -185,8 +185,8 @@ def test_a_run_with_the_hint_picks_on_one_subset_for_the_other(audit, files, cap
     assert main([*tiny_flags("run", {"train.epochs": 1}), *hint(audit.notes)]) == 0
     assert "are also in" not in capsys.readouterr().err
     run = FinishedRun(RunFolder("run"))
-    (test,) = picking.sets_to_test(run)
-    assert (test.name, picking.selection_set(run, test, [0]).name) == ("out/hard_test.jsonl", "out/hard_dev.jsonl")
+    (test,) = selection.sets_to_test(run)
+    assert (test.name, selection.selection_set(run, test, [0]).name) == ("out/hard_test.jsonl", "out/hard_dev.jsonl")
 
 
 def test_a_second_audit_must_be_of_the_same_data_and_touches_no_other_file(audit, files, refusal, tmp_path):

@@ -34,18 +34,18 @@ def _run(path, settings=SETTINGS, tests=("snli_hard:test", "sick:test"), **facts
 
 
 def _picked(folder):
-    return [row["Setting"] for row in read_table(folder, "compare") if row["Setting (picked)"] == "1"]
+    return [row["Setting"] for row in read_table(folder, "compare") if row["Setting (selected)"] == "1"]
 
 
 def test_settings_are_picked_on_the_hard_part_of_dev_and_plotted(tmp_path):
     folder, text = _run(tmp_path)
     assert _picked(folder) == ["Product of experts (alpha 1)"]
-    assert "picked on the hard pairs of snli:dev (60 pairs)" in text
+    assert "selected on the hard pairs of snli:dev (60 pairs)" in text
     assert "On snli_hard:test, against the baseline Significant gain: Product of experts (+30.00)" in text
     assert (
         "On snli:test, against the baseline No significant gain. Significant loss: Product of experts (-30.00)" in text
     )
-    assert [row["Target (picked on)"] for row in read_table(folder, "compare-transfer")] == ["sick:dev"]
+    assert [row["Target (selection set)"] for row in read_table(folder, "compare-transfer")] == ["sick:dev"]
 
     chart = build_report(FinishedRun(folder)).figures[0]
     points = {label: [point[:2] for point in points] for label, points in chart.series}
@@ -56,7 +56,7 @@ def test_settings_are_picked_on_the_hard_part_of_dev_and_plotted(tmp_path):
     assert "accuracy on snli_hard:test" in (folder.path / "report/compare-trade-off.svg").read_text()
 
 
-def test_with_no_hard_set_the_runs_own_guesser_finds_one(tmp_path):
+def test_with_no_hard_set_the_runs_own_hypothesis_only_model_finds_one(tmp_path):
     folder, _ = _run(tmp_path, tests=())
     assert float(read_table(folder, "compare")[0]["the hard pairs of snli:test: Accuracy"]) == 60
     assert not build_report(FinishedRun(folder)).figures[0].reference.points
@@ -70,13 +70,13 @@ def test_an_unfinished_baseline_is_not_replaced_by_another_models(tmp_path):
 def test_members_that_diverged_are_not_leaned_on(tmp_path):
     text = _run(tmp_path, diverged=(0, 2, 3))[1]
     assert "The baseline diverged" in text
-    assert "picked on snli:dev (120 pairs)" in text
+    assert "selected on snli:dev (120 pairs)" in text
 
 
-def test_with_no_guesser_it_says_that_the_dev_set_is_biased(tmp_path):
+def test_with_no_hypothesis_only_model_it_says_that_the_dev_set_is_biased(tmp_path):
     folder, text = _run(tmp_path, [SETTINGS[0], *SETTINGS[2:]])
     assert _picked(folder) == ["Product of experts (alpha 0.5)"]
-    assert "picked on snli:dev (120 pairs). It shares the bias" in text
+    assert "selected on snli:dev (120 pairs). It shares the bias" in text
 
 
 @pytest.mark.parametrize(
@@ -106,5 +106,7 @@ def test_the_summary_and_the_table_correct_over_one_family(tmp_path, drawn):
     )
     folder = make_run(tmp_path, sweep, inputs, logits, config={"report.study": "compare"})
     text, row = flat(write_report(folder)), read_table(folder, "compare")[1]
-    assert float(row["snli_hard:test: Difference (p)"]) < 0.05 < float(row["snli_hard:test: Difference (corrected p)"])
+    assert (
+        float(row["snli_hard:test: vs. baseline (p)"]) < 0.05 < float(row["snli_hard:test: vs. baseline (corrected p)"])
+    )
     assert "On snli_hard:test, against the baseline No significant gain." in text

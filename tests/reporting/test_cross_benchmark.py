@@ -22,7 +22,7 @@ def test_drops_are_from_each_training_set_s_own_benchmark(tmp_path, drawn):
     assert "hbmp: -40.00 points." in write_report(folder)
 
     means = [
-        [row["Model"], *(float(row[key]) for key in ("Transfers", "Ours", "Published"))]
+        [row["Model"], *(float(row[key]) for key in ("Train-test combinations", "This run", "Published"))]
         for row in read_table(folder, "mean-drops")
     ]
     # The paper's text gives 24.4 and 22.5.
@@ -30,7 +30,7 @@ def test_drops_are_from_each_training_set_s_own_benchmark(tmp_path, drawn):
     rows = {(row["Trained on"], row["Tested on"], row["Model"]): row for row in read_table(folder, "cross-benchmark")}
     assert len(rows) == 18
     assert float(rows["mnli:train", "snli:test", "bert"]["Published: Drop"]) == pytest.approx(-3.6)
-    assert rows["snli:train+mnli:train", "mnli:dev_matched", "bert"]["Ours: Drop"] in ("", "in domain")
+    assert rows["snli:train+mnli:train", "mnli:dev_matched", "bert"]["This run: Drop"] in ("", "in domain")
     failures = read_table(folder, "failures-0-0")
     assert failures
     assert all(row["Label"] != row["Predicted: hbmp"] and "mnli:dev_matched" in row["Premise"] for row in failures)

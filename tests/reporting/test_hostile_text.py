@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
-from rnli_jax.reporting.document import BarChart, LineChart, Point, Series, Table
+from rnli_jax.reporting.document import BarChart, Point, Series, Table, XYChart
 from rnli_jax.reporting.formats import figures, latex, markdown, spreadsheet
 from rnli_jax.reporting.report import write_report
 from tests.reporting.made_up import (
@@ -92,7 +92,7 @@ def test_figures(reported):
     label = "_$x^$ <i>&\u4e2d"
     series = [Series(label, [Point(1, 50, (40, 60)), Point(2, 60, (50, 70))])]
     for chart in (
-        LineChart("a", label, label, label, series, log_x=True),
+        XYChart("a", label, label, label, series, log_x=True),
         BarChart("a", label, ["", "", label], label, series),
     ):
         assert svg_texts(figures.figure_files(chart, label)["svg"]).count(label) == 5

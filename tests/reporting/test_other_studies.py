@@ -68,14 +68,20 @@ def test_bias_similarity_uses_the_majority_class_of_the_training_set(tmp_path, d
     folder = bias_run(tmp_path)
     write_report(folder)
     rows = {row["Target"].removesuffix(":test"): row for row in read_table(folder, "bias-similarity")}
-    columns = ["Majority: Test set", "Majority: Training set", "Majority: Training set (class)"]
-    columns += ["Trained on snli:train: Accuracy", "Trained on the target: Against majority"]
+    columns = [
+        "Majority class of: Test set",
+        "Majority class of: Training set",
+        "Majority class of: Training set (class)",
+    ]
+    columns += ["Trained on snli:train: Accuracy", "Trained on the target: vs. majority"]
     assert [rows["dpr"][column] for column in columns] == ["75.0", "25.0", "entailment", "40.0", "65.0"]
-    assert rows["sick"]["Majority: Training set (class)"] == "neutral"
+    assert rows["sick"]["Majority class of: Training set (class)"] == "neutral"
     assert rows["snli"]["Trained on the target: Accuracy"] == "40.0"
-    assert {name: row["Majority: Training set (reason)"] for name, row in rows.items() if not row[columns[1]]} == {
+    assert {
+        name: row["Majority class of: Training set (reason)"] for name, row in rows.items() if not row[columns[1]]
+    } == {
         "glue_diagnostic": "no training set",
-        "scitail": "training set absent",
+        "scitail": "training set not available",
         "mpe": "not finished",
         "joci": "not in the sweep",
     }
@@ -112,7 +118,7 @@ def test_fine_tuning_is_tested_against_baseline_pre_training_at_each_size(tmp_pa
         "Method 2 pre-training": [(75, 80), (300, 95)],
     }
     rows = read_table(folder, "finetune")
-    assert [row["Against the reference"] for row in rows] == ["", "-10.0", "35.0"] * 2
+    assert [row["vs. reference"] for row in rows] == ["", "-10.0", "35.0"] * 2
     assert {row["Accuracy (seeds)"] for row in rows} == {"2"}
     assert "Method 2 pre-training against baseline pre-training, corrected for 2 comparisons Significant gain" in text
 
@@ -146,13 +152,13 @@ def test_cross_validation_averages_the_folds_and_pools_them_for_the_test(tmp_pat
         "10.0",
         "72.0",
     ]
-    assert (mild["Model"], mild["Against the baseline (verdict)"]) == (
+    assert (mild["Model"], mild["vs. baseline (verdict)"]) == (
         "Method 2 (alpha 0.1, beta 0.2)",
         "not significant",
     )
-    assert (strong["Against the baseline"], strong["Against the baseline (verdict)"]) == ("-30.0", "significant loss")
+    assert (strong["vs. baseline"], strong["vs. baseline (verdict)"]) == ("-30.0", "significant loss")
     # The loss is on 6 + 12 + 12 premises, which must not be confused between folds.
-    assert 1e-9 < float(strong["Against the baseline (p)"]) < 1e-7
+    assert 1e-9 < float(strong["vs. baseline (p)"]) < 1e-7
     (panel,) = drawn["cross-validation-map"].panels
     assert [row[0].lines for row in panel.cells] == [["70.0", "± 10.0"], ["40.0", "± 10.0"]]
 
@@ -162,4 +168,4 @@ def test_unfinished_folds_are_compared_only_where_both_sides_have_them(tmp_path)
     write_report(folder)
     baseline, mild, *_ = read_table(folder, "cross-validation")
     assert (baseline["Mean over folds"], baseline["Mean over folds (folds)"]) == ("75.0", "2")
-    assert (mild["Mean over folds"], mild["Against the baseline"]) == ("70.0", "0.0")
+    assert (mild["Mean over folds"], mild["vs. baseline"]) == ("70.0", "0.0")

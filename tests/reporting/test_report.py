@@ -44,8 +44,8 @@ def test_another_process_writes_the_same_bytes_elsewhere_without_jax(tmp_path):
     assert write_report(here) is None
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linestyle: :\n")
     program = (
-        "import argparse, sys; from rnli_jax.cli.report import report;"
-        "report(argparse.Namespace(workdir=sys.argv[1], select_by=None));"
+        "import argparse, sys; from rnli_jax.cli.report import run;"
+        "run(argparse.Namespace(workdir=sys.argv[1], select_by=None));"
         "sys.exit(', '.join({'jax', 'flax', 'matplotlib.pyplot'} & set(sys.modules)) or 0)"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "1", "MATPLOTLIBRC": str(tmp_path / "matplotlibrc")}
@@ -116,7 +116,7 @@ class TestGeneralSections:
         )
         folder = make_run(tmp_path, sweep, snli_inputs(), logits)
         write_report(folder)
-        assert [(row["Against"], row["Accuracy"], row["Difference"]) for row in read_table(folder, "differences")] == [
+        assert [(row["Baseline"], row["Accuracy"], row["Difference"]) for row in read_table(folder, "differences")] == [
             ("Baseline (model.hidden 30)", "55.0", "20.0"),
             ("Baseline (model.hidden 60)", "85.0", "20.0"),
         ]
@@ -189,12 +189,12 @@ def test_damage_is_named(tmp_path, damage, message):
     folder = make_run(tmp_path, [{}], snli_inputs())
     damage(folder)
     with pytest.raises(UserError, match=message):
-        command.report(argparse.Namespace(workdir=tmp_path, select_by=None))
+        command.run(argparse.Namespace(workdir=tmp_path, select_by=None))
 
 
 def test_the_command_leaves_nothing_in_a_folder_that_is_no_run(tmp_path):
     with pytest.raises(UserError, match="not a run folder"):
-        command.report(argparse.Namespace(workdir=tmp_path, select_by=None))
+        command.run(argparse.Namespace(workdir=tmp_path, select_by=None))
     assert not list(tmp_path.iterdir())
 
 

@@ -26,7 +26,7 @@ def as_published(settings):
     if settings["method.name"] == "baseline":
         return 100, 50
     table, place = published.TABLE_1[settings["method.name"]], (settings["method.alpha"], settings["method.beta"])
-    return 50 if place in table.unfit else 100, table.accuracy[place]
+    return 50 if place in table.underfit else 100, table.accuracy[place]
 
 
 def test_the_published_tables_have_the_papers_shape():
@@ -34,7 +34,7 @@ def test_the_published_tables_have_the_papers_shape():
     assert (len(first.accuracy), len(second.accuracy)) == (72, 60)
     assert sum(value >= 75 for value in second.accuracy.values()) == 13
     assert first.accuracy[2.5, 1] == second.accuracy[0.1, 10] == 75
-    assert second.unfit == {(1, 5), (1, 10), (1, 20), (0.75, 20)}
+    assert second.underfit == {(1, 5), (1, 10), (1, 20), (0.75, 20)}
 
 
 def test_results_like_the_papers_print_as_its_tables(tmp_path):
@@ -52,7 +52,7 @@ def test_results_like_the_papers_print_as_its_tables(tmp_path):
     assert "72 of 72 cells" in text
     assert "60 of 60 cells" in text
     assert "13 of the 13 cells" in text
-    assert "where we differ" not in text
+    assert "cells that disagree" not in text
 
 
 def test_cells_are_means_over_seeds_and_differences_are_listed(tmp_path, drawn):
@@ -65,9 +65,14 @@ def test_cells_are_means_over_seeds_and_differences_are_listed(tmp_path, drawn):
     assert "0.5 3 62.5 7 75* 10 87.5*" in text
     assert "0.5 3 25.0 7 28.9 10 25.0" in text
     assert "1 of 2 cells fall on the same side" in text
-    assert "1 of the 2 cells where the paper does. This run lacks 58 of the published cells." in text
+    assert "1 of the 2 cells where the paper does. It lacks 58 of the published cells." in text
     (row,) = read_table(folder, "method2-differing")
-    assert (row["method.beta"], row["Ours"], row["Published"], row["Unfit seeds"]) == ("3.0", "62.5", "100.0", "1")
+    assert (row["method.beta"], row["This run"], row["Published"], row["Underfit seeds"]) == (
+        "3.0",
+        "62.5",
+        "100.0",
+        "1",
+    )
     ours, theirs, _ = drawn["method2-map"].panels
     assert [cell.outlined for (cell,) in ours.cells] == [True, False, False]
     assert theirs.title.startswith("Published")

@@ -150,7 +150,7 @@ def test_a_corpus_with_a_title_is_still_set_beside_its_published_figures(tmp_pat
     )
     write_report(folder)
     (row,) = (row for row in read_table(folder, "published") if row["Target"] == "Science")
-    assert (row["Ours: Baseline"], row["Published: Baseline"]) == ("75.0", "58.14")
+    assert (row["This run: Baseline"], row["Published: Baseline"]) == ("75.0", "58.14")
 
 
 def test_columns_line_up_in_any_script():

@@ -53,27 +53,27 @@ def test_the_main_table_has_the_picks_the_spread_and_corrected_verdicts(reported
     rows = by_target(folder, "transfer")
     assert list(rows) == ["sick:test", "joci:test", "dpr:test"]
     sick, joci, dpr = rows.values()
-    assert sick["Target (picked on)"] == "sick:dev"
-    figures = ("Baseline: One try", "Baseline: Over seeds", "Baseline: Over seeds (sd)", "Method 1: Against one try")
+    assert sick["Target (selection set)"] == "sick:dev"
+    figures = ("Baseline: Accuracy", "Baseline: All seeds", "Baseline: All seeds (sd)", "Method 1: vs. baseline")
     assert [float(sick[key]) for key in figures] == pytest.approx([50, 47.5, 10**0.5, 40])
     # JOCI's gain is on about six premises, so it would be significant alone, and is not among three targets.
-    p = float(joci["Method 1: Against one try (p)"])
-    assert float(joci["Method 1: Against one try (corrected p)"]) == 2 * p > 0.05 > p
+    p = float(joci["Method 1: vs. baseline (p)"])
+    assert float(joci["Method 1: vs. baseline (corrected p)"]) == 2 * p > 0.05 > p
     assert "Significant gain: sick:test (+40.00). Not significant: joci:test (+12.50) and dpr:test (+0.00)." in text
     assert "**+40.00** (significant gain)" in (folder.path / "report" / "transfer.md").read_text(encoding="utf-8")
-    assert (dpr["Method 2: Accuracy"], dpr["Majority"]) == ("80.0", "80.0")
+    assert (dpr["Method 2: Accuracy"], dpr["Majority rate"]) == ("80.0", "80.0")
     assert dpr["Method 2: Accuracy (note)"] == "nearly one class"
-    assert "trained on 30 pairs of snli:train; 3 to 6 seeds a setting; an abacus" in text
-    assert "picked on sick:dev +- 2.50 [" in text
-    assert "Method 1 has 4 cells of 3 seeds but the baseline only 6 seeds" in text
+    assert "trained on 30 pairs of snli:train; 3 to 6 seeds per setting; an abacus" in text
+    assert "selection set: sick:dev +- 2.50 [" in text
+    assert "Method 1 has 4 settings of 3 seeds but the baseline only 6 seeds" in text
 
 
 def test_with_one_seed_a_cell_the_differences_are_given_and_none_is_tested(tmp_path):
     folder = make_run(tmp_path, SWEEP, INPUTS, planted, config=TRANSFER)
     text = flat(write_report(folder))
-    assert "One seed cannot tell: sick:test (+40.00)" in text
+    assert "Too few seeds to test: sick:test (+40.00)" in text
     assert "ignificant gain" not in text
-    assert by_target(folder, "transfer")["sick:test"]["Method 1: Against one try (p)"] == ""
+    assert by_target(folder, "transfer")["sick:test"]["Method 1: vs. baseline (p)"] == ""
 
 
 def test_every_table_has_the_same_baseline_and_the_mean_over_seeds(tmp_path):
@@ -86,24 +86,24 @@ def test_every_table_has_the_same_baseline_and_the_mean_over_seeds(tmp_path):
     )
     write_report(folder)
     for table in ("transfer", "in-domain"):
-        assert read_table(folder, table)[0]["Method 1: Against one try"] == "5.0"
+        assert read_table(folder, table)[0]["Method 1: vs. baseline"] == "5.0"
     assert float(read_table(folder, "categories-sick-test")[0]["Accuracy: Baseline"]) == pytest.approx(50)
     assert float(read_table(folder, "confusion-sick-test")[0]["Predicted: entailment"]) == 20
 
 
 def test_the_offsets_explain_a_gain_that_comes_from_the_majority_class(reported):
     folder, text = reported
-    assert by_target(folder, "transfer")["dpr:test"]["Method 2: Against one try (verdict)"] == "significant gain"
+    assert by_target(folder, "transfer")["dpr:test"]["Method 2: vs. baseline (verdict)"] == "significant gain"
     best_seed, offsets = (row for row in read_table(folder, "controls") if row["Target"] == "dpr:test")
-    assert best_seed["Against the control: Method 2 (verdict)"] == "significant gain"
-    assert (offsets["Accuracy"], offsets["Against the control: Method 2"]) == ("80.0", "0.0")
+    assert best_seed["Method minus control: Method 2 (verdict)"] == "significant gain"
+    assert (offsets["Accuracy"], offsets["Method minus control: Method 2"]) == ("80.0", "0.0")
     assert text.count("Also a significant gain over both controls: none.") == 1
     assert text.count("Also a significant gain over both controls: sick:test.") == 1
 
 
 def test_the_picked_members_are_also_scored_in_domain(reported, drawn):
-    rows = by_target(reported[0], "in-domain", "Picked for")
-    assert [row["Method 1: Against one try"] for row in rows.values()] == ["-10.0", "-10.0", "0.0"]
+    rows = by_target(reported[0], "in-domain", "Selected for")
+    assert [row["Method 1: vs. baseline"] for row in rows.values()] == ["-10.0", "-10.0", "0.0"]
     assert rows["sick:test"]["Published: Method 2"] == "-8.93"
     panel = next(each for each in drawn["alpha-beta"].panels if each.title == "Method 1 on sick:test")
     assert [[(cell.text, cell.outlined) for cell in row] for row in panel.cells] == [
@@ -117,10 +117,13 @@ def test_published_figures_stand_beside_ours_and_an_absent_target_is_no_zero(rep
     folder, text = reported
     rows = by_target(folder, "published")
     assert len(rows) == 12
-    assert (rows["sick:test"]["Ours: Method 1"], rows["sick:test"]["Published: Method 2"]) == ("40.0", "31.11")
+    assert (rows["sick:test"]["This run: Method 1"], rows["sick:test"]["Published: Method 2"]) == ("40.0", "31.11")
     assert rows["sick:test"]["Comparability"].startswith("Not comparable")
-    assert (rows["spr:test"]["Ours: Baseline"], rows["spr:test"]["Ours: Baseline (note)"]) == ("", "absent")
-    assert rows["fnplus:test"]["Ours: Baseline (note)"] == "not run"
+    assert (rows["spr:test"]["This run: Baseline"], rows["spr:test"]["This run: Baseline (note)"]) == (
+        "",
+        "data not available",
+    )
+    assert rows["fnplus:test"]["This run: Baseline (note)"] == "not measured"
     assert "skipped and not scored: spr:test" in text
 
 
@@ -147,13 +150,13 @@ def test_a_two_way_demo_says_what_it_is_and_shows_nothing_published(tmp_path):
     folder = make_run(tmp_path, SWEEP, inputs, lambda settings, data: noisy(settings, data, TWO_WAY), config=TRANSFER)
     assert "This is a demo" in write_report(folder)
     (row,) = read_table(folder, "transfer")
-    assert (row["Target"], row["Target (picked on)"]) == ("demo:unbiased", "demo:unbiased_dev")
-    assert float(row["Majority"]) == pytest.approx(200 / 3)
+    assert (row["Target"], row["Target (selection set)"]) == ("demo:unbiased", "demo:unbiased_dev")
+    assert float(row["Majority rate"]) == pytest.approx(200 / 3)
     assert not (folder.path / "report" / "published.csv").exists()
 
 
 def test_a_shard_with_no_baseline_says_why_there_is_no_study(tmp_path):
     text = flat(write_report(make_run(tmp_path, SWEEP, INPUTS, config=TRANSFER, missing=[0, 1, 2, 5])))
-    assert "The transfer study cannot be drawn up: it needs a finished baseline" in text
+    assert "The transfer study cannot be reported: it needs a finished baseline" in text
     assert "No results yet for 4 members: 0-2, 5." in text
     assert "Method 2 (alpha 1, beta 0.8)" in text

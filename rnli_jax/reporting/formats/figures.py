@@ -17,8 +17,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
+from numpy.typing import NDArray
 
-from rnli_jax.reporting.document import BarChart, Figure, HeatMap, HeatMaps, LineChart, TradeOff
+from rnli_jax.reporting.document import BarChart, Figure, HeatMap, HeatMaps, Point, XYChart
 from rnli_jax.util.wording import printable
 
 _INK, _GREY, _RULE = "#1c2430", "#5b6675", "#dfe3e8"
@@ -47,7 +48,7 @@ _STYLE = {
 _UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 _MARGIN, _LINE, _SMALL_LINE = 0.12, 0.19, 0.125
-_CHART_WIDTH, _PLOT_HEIGHT, _BAR = 5.4, 2.3, 0.1
+_CHART_WIDTH, _PLOT_HEIGHT, _BAR, _BAR_LABELS = 5.4, 2.3, 0.1, 1.6
 _CELL_WIDTH, _CELL_HEIGHT, _ROW_HEADS, _PANEL_GAP = 0.52, 0.28, 0.62, 0.3
 _MOST_MARKED_POINTS = 24
 
@@ -57,15 +58,7 @@ def figure_files(figure: Figure, origin: str) -> dict[str, bytes]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # An SVG leaves such a letter to the reader's fonts, and a PDF shows a box.
         warnings.filterwarnings("ignore", message="Glyph .* missing from|Matplotlib currently does not support")
-        match figure:
-            case HeatMaps():
-                drawing = _draw_heat_maps(figure, origin)
-            case LineChart():
-                drawing = _draw_lines(figure, origin)
-            case BarChart():
-                drawing = _draw_bars(figure, origin)
-            case TradeOff():
-                drawing = _draw_trade_off(figure, origin)
+        drawing = _draw_heat_maps(figure, origin) if isinstance(figure, HeatMaps) else _draw_chart(figure, origin)
         streams = {suffix: io.BytesIO() for suffix in _UNDATED}
         for suffix, stream in streams.items():
             drawing.savefig(stream, format=suffix, metadata=_UNDATED[suffix])
@@ -76,8 +69,8 @@ def _wrapped(text: str, inches: float, size: float) -> list[str]:
     return textwrap.wrap(printable(text), max(int(inches * 72 / (0.58 * size)), 8)) or [""]
 
 
-class _Sheet:
-    """A figure with a title above a body and small print below. Places are inches from the body's top left."""
+class _Canvas:
+    """A figure with a title above a body and small print below. Coordinates are inches from the body's top left."""
 
     def __init__(self, title: str, notes: Sequence[str], width: float, height: float) -> None:
         heading = _wrapped(title, width, 11)
@@ -115,63 +108,74 @@ def _draw_heat_maps(figure: HeatMaps, origin: str) -> matplotlib.figure.Figure:
     across = len(panels) if len(panels) < 4 else 2 if len(panels) < 12 else 4
     down = math.ceil(len(panels) / across)
     size = (across * (width + _PANEL_GAP) - _PANEL_GAP, down * (height + _PANEL_GAP) - _PANEL_GAP)
-    sheet = _Sheet(figure.title, [*figure.notes, origin], *size)
+    canvas = _Canvas(figure.title, [*figure.footnotes, origin], *size)
     for index, (panel, title) in enumerate(zip(panels, titles, strict=True)):
         left, top = index % across * (width + _PANEL_GAP), index // across * (height + _PANEL_GAP)
-        sheet.text(left, top, "\n".join(title), ha="left", va="top")
-        _draw_panel(sheet, panel, left + _ROW_HEADS, top + heads)
-    return sheet.figure
+        canvas.text(left, top, "\n".join(title), ha="left", va="top")
+        _draw_panel(canvas, panel, left + _ROW_HEADS, top + heads)
+    return canvas.figure
 
 
-def _draw_panel(sheet: _Sheet, panel: HeatMap, left: float, top: float) -> None:
+def _draw_panel(canvas: _Canvas, panel: HeatMap, left: float, top: float) -> None:
     xs = [left + _CELL_WIDTH * index for index in range(len(panel.columns))]
     ys = [top + _CELL_HEIGHT * index for index in range(len(panel.rows))]
     head = {"size": 7.5, "color": _GREY}
-    sheet.text((left + xs[-1] + _CELL_WIDTH) / 2, top - 1.5 * _LINE, printable(panel.column_label), **head)
-    sheet.text(
+    canvas.text((left + xs[-1] + _CELL_WIDTH) / 2, top - 1.5 * _LINE, printable(panel.column_label), **head)
+    canvas.text(
         left - _ROW_HEADS + 0.07, (top + ys[-1] + _CELL_HEIGHT) / 2, printable(panel.row_label), rotation=90, **head
     )
     for x, column in zip(xs, panel.columns, strict=True):
-        sheet.text(x + _CELL_WIDTH / 2, top - _LINE / 2, printable(column), **head)
+        canvas.text(x + _CELL_WIDTH / 2, top - _LINE / 2, printable(column), **head)
     for y, row in zip(ys, panel.rows, strict=True):
-        sheet.text(left - 0.06, y + _CELL_HEIGHT / 2, printable(row), ha="right", **head)
+        canvas.text(left - 0.06, y + _CELL_HEIGHT / 2, printable(row), ha="right", **head)
 
     corners = [(x, y) for y in ys for x in xs]
     placed = dict(zip(corners, itertools.chain(*panel.cells), strict=True))
-    sheet.boxes(corners, facecolors=[cell.colour for cell in placed.values()], edgecolors=_RULE, linewidths=0.5)
-    sheet.boxes([corner for corner in corners if placed[corner].outlined], facecolors="none", edgecolors=_INK)
+    canvas.boxes(corners, facecolors=[cell.colour for cell in placed.values()], edgecolors=_RULE, linewidths=0.5)
+    canvas.boxes([corner for corner in corners if placed[corner].outlined], facecolors="none", edgecolors=_INK)
     for (x, y), cell in placed.items():
         lines = "\n".join(map(printable, cell.lines))
-        sheet.text(x + _CELL_WIDTH / 2, y + _CELL_HEIGHT / 2, lines, size=7 if cell.gist else 8, linespacing=1)
+        canvas.text(x + _CELL_WIDTH / 2, y + _CELL_HEIGHT / 2, lines, size=7 if cell.brief else 8, linespacing=1)
 
 
-def _chart(
-    chart: LineChart | BarChart | TradeOff, origin: str, left: float, height: float, *also: str
-) -> tuple[_Sheet, Axes, list[str]]:
-    """A sheet with room for the legend, its axes, and the distinct labels in the order of their colours."""
-    labels = list(dict.fromkeys(series.label for series in chart.series))
-    legend = sum(len(_wrapped(label, _CHART_WIDTH - 0.5, 9)) for label in (*labels, *also))
-    sheet = _Sheet(chart.title, [origin], _CHART_WIDTH, height + 0.5 + _LINE * legend)
-    return sheet, sheet.axes(left, _CHART_WIDTH - 0.1, height), labels
-
-
-def _add_legend(sheet: _Sheet, handles: dict[str, Any], top: float) -> None:
+def _draw_chart(chart: XYChart | BarChart, origin: str) -> matplotlib.figure.Figure:
+    series = list(chart.series)
+    if isinstance(chart, BarChart):
+        left, height = _BAR_LABELS, max(_BAR * (len(series) + 1) * len(chart.categories), _PLOT_HEIGHT / 2)
+    else:
+        left, height = 0.6, _PLOT_HEIGHT * (1.4 if chart.scatter else 1)
+        series += filter(None, [chart.reference])
+    legend = {label: _wrapped(label, _CHART_WIDTH - 0.5, 9) for label, _ in series}
+    canvas = _Canvas(chart.title, [origin], _CHART_WIDTH, height + 0.5 + _LINE * sum(map(len, legend.values())))
+    axes = canvas.axes(left, _CHART_WIDTH - 0.1, height)
+    handles = _plot_bars(chart, axes) if isinstance(chart, BarChart) else _plot_points(chart, axes)
     # Labels are given outright, since matplotlib would otherwise hide any that starts with an underscore.
-    labels = ["\n".join(_wrapped(label, _CHART_WIDTH - 0.5, 9)) for label in handles]
-    sheet.figure.legend(handles.values(), labels, loc="upper left", bbox_to_anchor=sheet.place(0, top + 0.5))
+    labels = ["\n".join(legend[label]) for label in handles]
+    canvas.figure.legend(handles.values(), labels, loc="upper left", bbox_to_anchor=canvas.place(0, height + 0.5))
+    return canvas.figure
 
 
-def _draw_lines(chart: LineChart, origin: str) -> matplotlib.figure.Figure:
-    sheet, axes, labels = _chart(chart, origin, 0.6, _PLOT_HEIGHT)
-    handles = {}
+def _coordinates(points: Sequence[Point]) -> NDArray[np.float64]:
+    """The x, y, low and high of each point, as four rows. A point with no interval gets one of zero length."""
+    return np.transpose([(x, y, *(interval or (y, y))) for x, y, interval in points]).reshape(4, -1)
+
+
+def _plot_points(chart: XYChart, axes: Axes) -> dict[str, Any]:
+    handles, labels = {}, list(dict.fromkeys(series.label for series in chart.series))
     for label, points in chart.series:
-        index = labels.index(label)
-        colour = _COLOURS[index % len(_COLOURS)]
-        marker = _MARKERS[index % len(_MARKERS)] if len(points) <= _MOST_MARKED_POINTS else ""
-        xs, ys = [point.x for point in points], [point.y for point in points]
-        (handles[label],) = axes.plot(xs, ys, color=colour, marker=marker, markersize=3.5, linewidth=1.3)
-        if bands := [(point.x, *point.interval) for point in points if point.interval]:
-            axes.fill_between(*np.transpose(bands), color=colour, alpha=0.12, linewidth=0)
+        index, (xs, ys, lows, highs) = labels.index(label), _coordinates(points)
+        colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+        if chart.scatter:
+            axes.vlines(xs, lows, highs, color=colour, alpha=0.35, linewidth=0.8)
+            (handles[label],) = axes.plot(xs, ys, color=colour, marker=marker, markersize=6, linestyle="none", zorder=3)
+        else:
+            marker = marker if len(points) <= _MOST_MARKED_POINTS else ""
+            (handles[label],) = axes.plot(xs, ys, color=colour, marker=marker, markersize=3.5, linewidth=1.3)
+            if any(point.interval for point in points):
+                axes.fill_between(xs, lows, highs, color=colour, alpha=0.12, linewidth=0)
+    if (line := chart.reference) and line.points:
+        xs, ys, _, _ = _coordinates(line.points)
+        (handles[line.label],) = axes.plot(xs, ys, color=_GREY, marker=".", markersize=4, linestyle="--", linewidth=1)
     if chart.log_x:
         axes.set_xscale("log")
         low, high = axes.get_xlim()
@@ -179,43 +183,19 @@ def _draw_lines(chart: LineChart, origin: str) -> matplotlib.figure.Figure:
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.set(xlabel=printable(chart.x_label), ylabel=printable(chart.y_label))
-    axes.grid(axis="y")
-    _add_legend(sheet, handles, _PLOT_HEIGHT)
-    return sheet.figure
+    axes.grid(axis="both" if chart.scatter else "y")
+    return handles
 
 
-def _draw_trade_off(chart: TradeOff, origin: str) -> matplotlib.figure.Figure:
-    height, line = 1.4 * _PLOT_HEIGHT, chart.reference
-    sheet, axes, _ = _chart(chart, origin, 0.6, height, line.label)
-    handles = {}
+def _plot_bars(chart: BarChart, axes: Axes) -> dict[str, Any]:
+    handles, slots = {}, len(chart.series) + 1
     for index, (label, points) in enumerate(chart.series):
-        colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
-        xs, ys, intervals = zip(*points, strict=True)
-        ends = [interval or (y, y) for y, interval in zip(ys, intervals, strict=True)]
-        axes.vlines(xs, *np.transpose(ends), color=colour, alpha=0.35, linewidth=0.8)
-        (handles[label],) = axes.plot(xs, ys, color=colour, marker=marker, markersize=6, linestyle="none", zorder=3)
-    if line.points:
-        xs, ys, _ = zip(*line.points, strict=True)
-        (handles[line.label],) = axes.plot(xs, ys, color=_GREY, marker=".", markersize=4, linestyle="--", linewidth=1)
-    axes.set(xlabel=printable(chart.x_label), ylabel=printable(chart.y_label))
-    axes.grid()
-    _add_legend(sheet, handles, height)
-    return sheet.figure
-
-
-def _draw_bars(chart: BarChart, origin: str) -> matplotlib.figure.Figure:
-    slots, left = len(chart.series) + 1, 1.6
-    height = max(_BAR * slots * len(chart.categories), _PLOT_HEIGHT / 2)
-    sheet, axes, _ = _chart(chart, origin, left, height)
-    handles = {}
-    for index, (label, points) in enumerate(chart.series):
-        places = [point.x + (index + 1) / slots - 0.5 for point in points]
-        values = np.array([point.y for point in points])
+        categories, values, lows, highs = _coordinates(points)
+        places = categories + (index + 1) / slots - 0.5
         colour = _COLOURS[(index + chart.differences) % len(_COLOURS)]  # among differences, the first is the zero line
         handles[label] = axes.barh(places, values, 0.9 / slots, color=colour)
-        ends = [point.interval or (point.y, point.y) for point in points]
-        axes.hlines(places, *np.transpose(ends), color=_INK, linewidth=0.8)
-    names = ["\n".join(_wrapped(name, left - 0.1, 8)) for name in chart.categories]
+        axes.hlines(places, lows, highs, color=_INK, linewidth=0.8)
+    names = ["\n".join(_wrapped(name, _BAR_LABELS - 0.1, 8)) for name in chart.categories]
     axes.set_yticks(range(len(names)), names, size=8)
     axes.set(xlabel=printable(chart.y_label), ylim=(len(names) - 0.5, -0.5))
     if chart.differences:
@@ -223,5 +203,4 @@ def _draw_bars(chart: BarChart, origin: str) -> matplotlib.figure.Figure:
     else:
         axes.set_xlim(0, 100)
     axes.grid(axis="x")
-    _add_legend(sheet, handles, height)
-    return sheet.figure
+    return handles

@@ -56,7 +56,7 @@ def latex_text(table: Table, origin: str) -> str:
     alignments = "".join(_ALIGNMENTS[kind] for kind in table.kinds)
     body = [" & ".join(map(_cell, row, table.kinds)) + r" \\" for row in table.cells]
     caption = rf"\caption{{{_escaped(table.title)}}}\label{{tab:{table.name}}}"
-    notes = rf"{{\scriptsize\raggedright {_escaped(' '.join([*table.notes, origin]))}\par}}"
+    notes = rf"{{\scriptsize\raggedright {_escaped(' '.join([*table.footnotes, origin]))}\par}}"
     if sum(max(len(cell.lines) for cell in row) for row in table.cells) > _MOST_LINES_IN_A_FLOAT:
         lines = [
             r"% Needs \usepackage{booktabs,longtable}.",

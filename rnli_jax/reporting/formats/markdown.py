@@ -37,5 +37,6 @@ def markdown_text(table: Table, origin: str) -> str:
         *(_line(map(_cell, row)) for row in table.cells),
     ]
     return (
-        "\n\n".join([f"### {_escaped(table.title)}", "\n".join(lines), *map(_paragraph, [*table.notes, origin])]) + "\n"
+        "\n\n".join([f"### {_escaped(table.title)}", "\n".join(lines), *map(_paragraph, [*table.footnotes, origin])])
+        + "\n"
     )

@@ -28,8 +28,8 @@ def page_text(report: Report, files: Mapping[str, bytes], folder: str | None) ->
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.tests["table"] = lambda block: isinstance(block, Table)
-    environment.tests["heat_maps"] = lambda block: isinstance(block, HeatMaps)
+    environment.tests["table"] = lambda element: isinstance(element, Table)
+    environment.tests["heat_maps"] = lambda element: isinstance(element, HeatMaps)
     # As an image, a chart shares no ids or styles with the page.
     environment.filters["embedded"] = lambda name: f"data:image/svg+xml;base64,{base64.b64encode(files[name]).decode()}"
     return environment.get_template("page.html").render(report=report, folder=folder, most_rows=MOST_ROWS)

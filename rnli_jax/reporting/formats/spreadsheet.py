@@ -3,7 +3,7 @@
 import csv
 import io
 
-from rnli_jax.reporting.document import Cell, Table
+from rnli_jax.reporting.document import Cell, Fields, Table
 from rnli_jax.util.wording import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
@@ -18,8 +18,8 @@ def _entry(value: float | str | None) -> float | str | None:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _fields(cell: Cell, *, numeric: bool) -> dict[str, float | str | None]:
-    """Why a number is lacking goes among the notes, so that its own column holds only numbers."""
+def _fields(cell: Cell, *, numeric: bool) -> Fields:
+    """The reason for a missing number goes in a `note` column, so that numeric columns hold only numbers."""
     notes = [*cell.flags, *([cell.text] if numeric and cell.value is None and cell.text.strip("-") else [])]
     return {"": cell.value if numeric else cell.text, **cell.fields, **({"note": "; ".join(notes)} if notes else {})}
 

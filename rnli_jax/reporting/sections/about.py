@@ -6,23 +6,17 @@ from typing import Any
 from rnli_jax.data import sources
 from rnli_jax.data.labels import unlearned
 from rnli_jax.reporting import cells, grouping, terminal
-from rnli_jax.reporting.document import Block, Cell, Section, Table
+from rnli_jax.reporting.document import Cell, Element, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
-from rnli_jax.reporting.picking import corpus_of
+from rnli_jax.reporting.selection import corpus_of
 from rnli_jax.reporting.titles import whole
 from rnli_jax.util.wording import counted, listed, ranges, span
 
-_TRAINING_KEYS = (
-    "train.optimizer",
-    "train.learning_rate",
-    "train.batch_size",
-    "train.epochs",
-    "train.max_steps",
-)
+_TRAINING_KEYS = ("train.optimizer", "train.learning_rate", "train.batch_size", "train.epochs", "train.max_steps")
 # What sizes a model that has no use for `model.hidden`.
 _SIZE_KEYS = {"bag": "model.classifier", "bert": "model.pretrained"}
 _MOST_NAMED_SETS = 3
-_COUNTS = {"cut": "Sentences cut", "left_out": "Left out of training", "seen": "Trained on"}
+_COUNTS = {"cut": "Sentences truncated", "left_out": "Removed from training", "seen": "Pairs trained on"}
 
 
 def _is_demo(run: FinishedRun) -> bool:
@@ -37,41 +31,39 @@ def _model(run: FinishedRun, member: int) -> str:
 
 def origin(run: FinishedRun) -> str:
     if not run.members:
-        return "Ours: no member has finished."
+        return "No member has finished."
     models = listed(_model(run, member) for member in run.members)
     trained_on = [run.training_set(member) for member in run.members]
     names = dict.fromkeys(run.titles[whole(each["name"])] for each in trained_on)
     data = listed(names) if len(names) <= _MOST_NAMED_SETS else f"one of {len(names)} sets"
-    settings = grouping.settings(run, run.members)
-    seeds = [len({run.value(member, "seed") for member in setting}) for setting in settings]
+    sizes = span([each["n"] for each in trained_on], "pair")
+    seeds = [len({run.value(member, "seed") for member in setting}) for setting in run.record.by_setting(run.members)]
+    unfinished = f" Only {len(run.members):,} of {len(run.record.sweep):,} members had finished." * bool(run.missing)
     return (
-        f"Ours{', a demo' * _is_demo(run)}: {models}, trained on {span([each['n'] for each in trained_on], 'pair')} "
-        f"of {data}; {span(seeds, 'seed')} a setting; {run.record.machine or 'hardware not recorded'}."
-        + f" Only {len(run.members):,} of {len(run.record.sweep):,} members had finished."
-        * bool(run.missing)
+        f"This {'demo' if _is_demo(run) else 'run'} used {models}, trained on {sizes} of {data}; "
+        f"{span(seeds, 'seed')} per setting; {run.record.machine or 'hardware not recorded'}.{unfinished}"
     )
 
 
-def notices(run: FinishedRun) -> list[str]:
-    found = []
+def notices(run: FinishedRun) -> Iterator[str]:
     if _is_demo(run):
-        found.append("This is a demo on a generated corpus. Its figures say nothing about real data.")
+        yield "This is a demo on a generated corpus. Its figures say nothing about real data."
     if run.record.exported:
-        found.append("This is one member that was exported from a run. Any others stayed there.")
+        yield "This is one member that was exported from a run. That run's other members are not included."
     if run.missing:
-        found.append(f"The run is unfinished, so picks and tests may change. {terminal.missing_text(run.missing)}")
+        yield f"The run is unfinished, so selections and tests may change. {terminal.missing_text(run.missing)}"
     if run.absent:
-        found.append(f"Not on the machine, so skipped and not scored: {listed(run.absent)}.")
+        yield f"Not available on the machine, so skipped and not scored: {listed(run.absent)}."
     if diverged := [member for member in run.members if any(row["diverged"] for row in run.rows(member).values())]:
-        found.append(
-            f"{counted(len(diverged), 'member')} diverged: {', '.join(ranges(diverged))}. Such a member stopped early, "
-            "and is picked only if there is no other."
+        yield (
+            f"{counted(len(diverged), 'member')} diverged: {', '.join(ranges(diverged))}. A diverged member stops "
+            "early, and is selected only if all the candidates diverged."
         )
-    return [*found, *_notices_of_sets(run)]
+    yield from _notices_of_sets(run)
 
 
 def _most(run: FinishedRun, scored: ScoredSet, field: str) -> Any:
-    """Over the members. None where the run did not record it."""
+    """The largest value of a field over the members, or None if the run did not record it."""
     values = (row.get(field) for row in run.score(run.scored_on(scored), scored).rows)
     return max((value for value in values if value is not None), default=None)
 
@@ -79,16 +71,16 @@ def _most(run: FinishedRun, scored: ScoredSet, field: str) -> Any:
 def _notices_of_sets(run: FinishedRun) -> Iterator[str]:
     for scored in run.sets:
         if count := _most(run, scored, "left_out"):
-            yield f"Left out of training: {counted(count, 'pair')} that {scored.label} has too."
+            yield f"Removed from the training set: {counted(count, 'pair')} that also occur in {scored.label}."
         if share := _most(run, scored, "seen_share"):
-            rest = "so this is no held-out score" if share == 100 else f"so its scores are on the other {scored.n:,}"
+            rest = "so this is not a held-out score" if share == 100 else f"so its scores are on the other {scored.n:,}"
             yield f"Trained on: {counted(_most(run, scored, 'seen'), 'pair')} of {scored.label} ({share:.3g}%), {rest}."
         if lacking := _unlearned(run, scored):
             yield f"{scored.label} has {listed(lacking)}, which no training pair has."
     in_training = max((_most(run, scored, "cut_in_training") or 0 for scored in run.sets), default=0)
     cut = [*((scored.label, _most(run, scored, "cut")) for scored in run.sets), ("the training set", in_training)]
     if places := [f"{count:,} of {label}" for label, count in cut if count]:
-        yield f"Sentences cut at the length limit: {listed(places)}."
+        yield f"Sentences truncated at the length limit: {listed(places)}."
 
 
 def _unlearned(run: FinishedRun, scored: ScoredSet) -> list[str]:
@@ -99,19 +91,21 @@ def _unlearned(run: FinishedRun, scored: ScoredSet) -> list[str]:
 
 
 def section(run: FinishedRun) -> Section:
-    blocks: list[Block] = [_training(run), _sets(run)] if run.members else []
+    elements: list[Element] = [_training(run), _sets(run)] if run.members else []
     if run.missing:
         titles = grouping.setting_titles(run)
         rows = [[cells.count(each), Cell(titles[each]), cells.count(run.value(each, "seed"))] for each in run.missing]
-        blocks.append(Table("missing", "Members with no results yet", ["Member", "Model", "Seed"], rows, page="folded"))
-    return Section("About this run", [*blocks, _config(run)])
+        elements.append(
+            Table("missing", "Members with no results yet", ["Member", "Model", "Seed"], rows, page="folded")
+        )
+    return Section("About this run", [*elements, _config(run)])
 
 
 def _training(run: FinishedRun) -> Table:
     def recipe(member: int) -> tuple[str, ...]:
         data = run.training_set(member)
         values = (run.shown(member, key) for key in _TRAINING_KEYS)
-        method = grouping.method_title(run.value(member, "method.name"))
+        method = grouping.method_of(run, member).title
         return method, _model(run, member), run.titles[data["name"]], run.short(data["name"]), f"{data['n']:,}", *values
 
     recipes = grouping.group_by(run.members, recipe)
@@ -127,8 +121,7 @@ def _sets(run: FinishedRun) -> Table:
         score = run.score(run.scored_on(scored), scored)
         roles = ", ".join(dict.fromkeys(role for row in score.rows for role in row["roles"]))
         coverage = cells.percent(min(row["coverage"] for row in score.rows))
-        found = (_most(run, scored, field) for field in _COUNTS)
-        counts = [cells.blank("-") if count is None else cells.count(count) for count in found]
+        counts = [cells.count(_most(run, scored, field)) for field in _COUNTS]
         caveat = sources.caveat(scored.untitled) or ""
         rows.append([scored.label, run.short(scored.name), roles, cells.count(scored.n), coverage, *counts, caveat])
     header = ["Set", "SPEC", "Roles", "Pairs", "Tokens with a vector (%)", *_COUNTS.values(), "Caveat"]

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from rnli_jax.reporting.document import Block, LineChart, Point, Section, Series
+from rnli_jax.reporting.document import Element, Point, Section, Series, XYChart
 from rnli_jax.reporting.finished import FinishedRun
-from rnli_jax.reporting.picking import Pick
+from rnli_jax.reporting.selection import Selection
 from rnli_jax.storage import Location
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -17,34 +17,32 @@ _CHARTS = (("train", "loss", "Training loss", "loss"), ("dev", "accuracy", "Accu
 _MEMBER = re.compile(rb'"member": *(\d+)')
 
 
-def section(run: FinishedRun, picks: Sequence[Pick]) -> Section:
+def section(run: FinishedRun, selections: Sequence[Selection]) -> Section:
     titles: dict[int, str] = {}
-    for pick in picks:
-        titles.setdefault(pick.members[0], pick.title)
+    for selection in selections:
+        titles.setdefault(selection.members[0], selection.title)
     logged = list(_read_lines(run.folder.metrics, titles))
     lines = sorted(filter(None, logged), key=lambda line: line["step"])
 
-    blocks: list[Block] = []
+    elements: list[Element] = []
     for split, metric, title, unit in _CHARTS:
         points: dict[int, list[Point]] = {member: [] for member in titles}
         for line in lines:
             if line["split"] == split and metric in line:
                 points[line["member"]].append(Point(line["epoch"], math.nan if line[metric] is None else line[metric]))
         if series := [Series(titles[member], curve) for member, curve in points.items() if curve]:
-            blocks.append(LineChart(f"curve-{split}-{metric}", title, "epoch", unit, series))
-    if blocks and len(run.members) > 1:
-        blocks.insert(
-            0, "A line for the first seed of each picked setting. Losses of different methods have different terms."
-        )
-    if picks and not blocks:
-        blocks.append("The run holds no log of its training.")
+            elements.append(XYChart(f"curve-{split}-{metric}", title, "epoch", unit, series))
+    if elements and len(run.members) > 1:
+        elements.insert(0, "Each line is a selected setting's first seed. Losses are not comparable across methods.")
+    if selections and not elements:
+        elements.append("This run has no training log.")
     if torn := len(logged) - len(lines):
-        blocks.append(f"Left out: {counted(torn, 'line')} of metrics.jsonl that could not be read.")
-    return Section("Learning curves", blocks)
+        elements.append(f"Skipped {counted(torn, 'line')} of metrics.jsonl that could not be read.")
+    return Section("Learning curves", elements)
 
 
 def _read_lines(path: Location, members: Collection[int]) -> Iterator[dict[str, Any] | None]:
-    """The lines of these members, with None for one that a kill cut short."""
+    """The lines of these members, with None for a line that a killed job left incomplete."""
     try:
         with path.open("rb") as stream:
             for text in stream:

@@ -1,4 +1,4 @@
-"""What the picked members predict on each set: confusion matrices, accuracy by category, and sample errors."""
+"""What the selected members predict on each set: confusion matrices, accuracy by category, and sample errors."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from rnli_jax.data.label_names import NLI_LABELS, is_nli
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.statistics import Sample, interval
 from rnli_jax.reporting import cells
-from rnli_jax.reporting.document import Block, Cell, Column, Section, Table
+from rnli_jax.reporting.document import Cell, Column, Element, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
-from rnli_jax.reporting.picking import Pick
+from rnli_jax.reporting.selection import Selection
 from rnli_jax.util.wording import counted
 
 _SAMPLE_ERRORS = 8
@@ -22,17 +22,17 @@ _NOT_FINITE = "not finite"
 Models = dict[str, Members]
 
 
-def section(run: FinishedRun, picks: Sequence[Pick]) -> Section:
+def section(run: FinishedRun, selections: Sequence[Selection]) -> Section:
     by_set: dict[ScoredSet, Models] = {}
-    for pick in (each for each in picks if run.has_predictions(each.test)):
-        models = by_set.setdefault(pick.test, {})
-        if list(pick.members) not in models.values():
-            models[pick.title] = list(pick.members)
-    parts = [Section(scored.label, _blocks(run, scored, models)) for scored, models in by_set.items()]
+    for selection in (each for each in selections if run.has_predictions(each.test)):
+        models = by_set.setdefault(selection.test, {})
+        if list(selection.members) not in models.values():
+            models[selection.title] = list(selection.members)
+    parts = [Section(scored.label, _elements(run, scored, models)) for scored, models in by_set.items()]
     return Section("Predictions", [], parts)
 
 
-def _blocks(run: FinishedRun, scored: ScoredSet, models: Models) -> list[Block]:
+def _elements(run: FinishedRun, scored: ScoredSet, models: Models) -> list[Element]:
     return [
         _confusion(run, scored, models),
         *_categories(run, scored, models),

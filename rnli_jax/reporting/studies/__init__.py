@@ -15,7 +15,7 @@ from rnli_jax.reporting.studies import (
     synthetic,
     transfer,
 )
-from rnli_jax.reporting.studies.findings import Findings, UnfitError
+from rnli_jax.reporting.studies.findings import Findings, StudyError
 from rnli_jax.util.errors import UserError
 
 NO_STUDY = "none"
@@ -33,13 +33,13 @@ STUDIES: dict[str, Callable[[FinishedRun], Findings]] = {
 
 
 def findings(run: FinishedRun) -> Findings:
-    """Those of the run's study. If its members do not make up that study, the plain ones, and the reason."""
+    """The findings of the run's study. If its members are not enough for that, the plain report and the reason."""
     name = run.record.config["report.study"]
     if name not in STUDIES:
         raise UserError(f"{run.folder} is a study called {name}, which this version of rnli_jax does not know.")
     try:
         return STUDIES[name](run)
-    except UnfitError as reason:
+    except StudyError as reason:
         return dataclasses.replace(
-            plain.study(run), summary=[Finding(f"The {name} study cannot be drawn up: {reason}.")]
+            plain.study(run), summary=[Finding(f"The {name} study cannot be reported: {reason}.")]
         )

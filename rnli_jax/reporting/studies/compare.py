@@ -1,37 +1,36 @@
-"""Every method beside the baseline: what it gains on hard pairs, what that costs in domain, and how it transfers."""
+"""Compares every method with the baseline: its gain on hard pairs, its in-domain cost, and its transfer."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rnli_jax.evaluation.picking import merit
 from rnli_jax.evaluation.statistics import Difference, corrected, difference
-from rnli_jax.reporting import cells, contests, grouping, hard_pairs, picking
-from rnli_jax.reporting.contests import ONE_TRY, Contest
-from rnli_jax.reporting.document import Cell, Column, Finding, Point, Section, Series, Table, TradeOff
-from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
-from rnli_jax.reporting.grouping import BASELINE, method_title
+from rnli_jax.reporting import cells, grouping, hard_pairs
+from rnli_jax.reporting.comparisons import BASELINE, Comparisons
+from rnli_jax.reporting.document import Cell, Finding, Header, Point, Section, Series, Table, XYChart, grouped
+from rnli_jax.reporting.finished import FinishedRun, Members
+from rnli_jax.reporting.grouping import MethodInfo
 from rnli_jax.reporting.hard_pairs import Subset
-from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.studies.findings import Findings, UnfitError, verdicts
-from rnli_jax.util.wording import counted, listed
+from rnli_jax.reporting.selection import Selection, in_domain_set, sets_to_test
+from rnli_jax.reporting.studies.findings import Findings, StudyError, require_one_baseline, verdicts
+from rnli_jax.util.wording import counted
 
-_GUESSER = "hypothesis_only"
-_SUBTRACTED = (0.0, 0.25, 0.5, 0.75, 1.0)
-_CONTROL = "Control: the baseline's logits less a share of the hypothesis-only model's"
+_CONTROL_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_CONTROL = "Control: the baseline's logits minus w times the hypothesis-only model's, for w from 0 to 1"
 _HARD_NOTE = (
-    "Hard pairs are those on which the hypothesis misleads, so a model also gains there by answering against the "
-    "bias, without reading the premise any better. Read each gain beside its cost."
+    "Hard pairs are those on which the hypothesis alone misleads. A model can gain there just by predicting against "
+    "the bias, without using the premise any better, so weigh each gain against its in-domain cost."
 )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Field:
-    """The settings of each method, each as its seeds, and the two sets on which they are compared."""
+class _Setup:
+    """The members that are compared, and the in-domain (`source`) and `hard` test sets."""
 
     run: FinishedRun
     baseline: Members
-    guessers: Members
-    grids: Mapping[str, Sequence[Members]]
+    hypothesis_only: Members
+    grids: Mapping[MethodInfo, Sequence[Members]]
     source: Subset
     hard: Subset
 
@@ -40,177 +39,134 @@ class _Field:
         return [setting for grid in self.grids.values() for setting in grid]
 
     def differences(self, on: Subset) -> dict[int, Difference]:
-        """Of every setting from the baseline, by its first member. They are one family, whichever are picked."""
+        """Each setting's difference from the baseline, by its first member and corrected for all the settings."""
         baseline = on.sample(self.baseline)
         return corrected({each[0]: difference(on.sample(each), baseline, on.groups) for each in self.settings})
 
 
-def _field(run: FinishedRun) -> _Field:
-    if (source := picking.in_domain_set(run, run.members)) is None:
-        raise UnfitError("it needs a test set from the training corpus")
-    methods = grouping.by_method(run, run.scored_on(source))
-    baselines, guessers = methods.pop(BASELINE, []), methods.pop(_GUESSER, [])
-    guessers = [member for member in guessers if not run.score([member], source).diverged]
-    if not baselines or not methods:
-        raise UnfitError("it needs a finished baseline and a finished member of a debiasing method")
-    if keys := grouping.baseline_differences(run):
-        raise UnfitError(f"its baselines differ in {listed(keys)}, so no one of them is a fair rival for all")
-    if (hard := hard_pairs.hard_test_set(run, source, guessers)) is None:
-        raise UnfitError(
+def _setup(run: FinishedRun) -> _Setup:
+    if (source := in_domain_set(run, run.members)) is None:
+        raise StudyError("it needs a test set from the training corpus")
+    members = run.scored_on(source)
+    roles = grouping.group_by(members, lambda member: grouping.method_of(run, member).role)
+    hypothesis_only = [each for each in roles.get("hypothesis_only", []) if not run.score([each], source).diverged]
+    if "baseline" not in roles or "" not in roles:
+        raise StudyError("it needs a finished baseline and a finished member of a debiasing method")
+    require_one_baseline(run)
+    if (hard := hard_pairs.hard_test_set(run, source, hypothesis_only)) is None:
+        raise StudyError(
             "it needs snli_hard for SNLI, or a finished hypothesis_only member that gets enough test pairs wrong"
         )
-    if len(run.scored_on(hard.whole, run.scored_on(source))) < len(run.scored_on(source)):
-        raise UnfitError(f"some members were not scored on {hard.whole.label}")
-    grids = {method: grouping.settings(run, members) for method, members in methods.items()}
-    return _Field(run, baselines, guessers, grids, Subset.all_of(run, source), hard)
+    if run.scored_on(hard.whole, members) != members:
+        raise StudyError(f"some members were not scored on {hard.whole.label}")
+    grids = grouping.settings_by_method(run, roles[""])
+    return _Setup(run, roles["baseline"], hypothesis_only, grids, Subset.all_of(run, source), hard)
 
 
 def study(run: FinishedRun) -> Findings:
-    field = _field(run)
-    on = hard_pairs.hard_selection_set(run, field.hard, run.scored_on(field.hard.whole), field.guessers)
-    picked = {method: _best(grid, on) for method, grid in field.grids.items()}
-    targets = [test for test in picking.sets_to_test(run) if test not in (field.source.whole, field.hard.whole)]
-    held = [contest for test in targets if (contest := contests.hold_contest(run, test))]
-    transferred = {method: contests.against(run, held, method, ONE_TRY) for method in field.grids}
+    setup = _setup(run)
+    hard = setup.hard.whole
+    on = hard_pairs.hard_selection_set(run, setup.hard, run.scored_on(hard), setup.hypothesis_only)
+    selected = {
+        method: max(grid, key=lambda setting: merit(on.score(setting).rows, run.select_by)) if on else grid[0]
+        for method, grid in setup.grids.items()
+    }
+    transfer = Comparisons(run, [test for test in sets_to_test(run) if test not in (setup.source.whole, hard)])
+    tested = {side: setup.differences(side) for side in (setup.source, setup.hard)}
 
-    picking_note = _picking_note(run, on)
-    tested = {side: field.differences(side) for side in (field.source, field.hard)}
-    summary = [
-        verdicts(
-            f"On {side.label}, against the baseline",
-            {method_title(method): tested[side][setting[0]] for method, setting in picked.items()},
-        )
-        for side in (field.hard, field.source)
-    ]
-    summary += [
-        verdicts(f"{method_title(method)} on other corpora", {test.label: each for test, each in found.items()})
-        for method, found in transferred.items()
-        if found
-    ]
+    summary = list(map(Finding, [_selection_note(run, on), *_cautions(setup)]))
+    for side in (setup.hard, setup.source):
+        by_title = {method.title: tested[side][setting[0]] for method, setting in selected.items()}
+        summary += verdicts(f"On {side.label}, against the baseline", by_title)
+    for method in setup.grids:
+        summary += verdicts(f"{method.title} on other corpora", transfer.against(method, BASELINE))
     sections = [
-        Section("Gain and cost", [_chart(field), _table(field, tested, picked, on, picking_note)]),
-        Section("On other corpora", [_transfer_table(run, held, transferred)] if held else []),
+        Section("Hard-set gain and in-domain cost", [_chart(setup), _table(setup, tested, selected, on)]),
+        Section("Transfer to other corpora", [_transfer_table(setup, transfer)] if transfer.by_test else []),
     ]
-    picks = [Pick(method_title(BASELINE), field.baseline, field.hard.whole)]
-    picks += [
-        Pick(method_title(method), setting, field.hard.whole, on.whole if on else None, len(field.grids[method]))
-        for method, setting in picked.items()
+    selections = [Selection(grouping.method_of(run, setup.baseline[0]).title, setup.baseline, hard)]
+    selections += [
+        Selection(method.title, setting, hard, on.whole if on else None, len(setup.grids[method]))
+        for method, setting in selected.items()
     ]
-    return Findings(
-        "The methods compared", [*map(Finding, [picking_note, *_cautions(field)]), *summary], sections, picks
-    )
+    return Findings("Comparison of the methods", summary, sections, selections)
 
 
-def _cautions(field: _Field) -> list[str]:
-    run, found = field.run, []
-    if field.source.score(field.baseline).diverged:
-        found.append("The baseline diverged, so a gain over it says nothing for a method.")
-    if any(run.value(setting[0], "train.keep") == "best" for setting in field.settings):
-        found.append("Each member's epoch was picked on data.dev, whose bias works against the debiasing methods.")
-    return found
+def _cautions(setup: _Setup) -> Iterator[str]:
+    if setup.source.score(setup.baseline).diverged:
+        yield "The baseline diverged, so a gain over it is no evidence for a method."
+    if any(setup.run.value(setting[0], "train.keep") == "best" for setting in setup.settings):
+        yield "Each member's best epoch was selected on data.dev, whose bias works against the debiasing methods."
 
 
-def _best(grid: Sequence[Members], on: Subset | None) -> Members:
+def _selection_note(run: FinishedRun, on: Subset | None) -> str:
     if on is None:
-        return grid[0]
-    return max(grid, key=lambda setting: merit(on.score(setting).rows, on.run.select_by))
-
-
-def _picking_note(run: FinishedRun, on: Subset | None) -> str:
-    if on is None:
-        return "No other set could pick a setting, so each method's first one stands for it."
-    note = f"Each method's setting was picked on {on.label} ({counted(len(on.rows), 'pair')})."
+        return "There is no selection set, so each method's first setting is used."
+    note = f"Each method's setting was selected on {on.label} ({counted(len(on.rows), 'pair')})."
     if len(on.rows) < on.whole.n:
-        return f"{note} They are those that the run's hypothesis-only members get wrong."
+        return f"{note} These are the pairs that the run's hypothesis-only models get wrong."
     return note + " It shares the bias, and so favours the least debiased setting." * (on.whole in run.sets_as("dev"))
 
 
-def _control(field: _Field) -> list[Point]:
-    """The trade-off that needs no training method at all, only the two models that the run has anyway."""
-    run = field.run
-    if len(field.hard.rows) < field.hard.whole.n:  # it would gain from the very noise that made these pairs hard
+def _control(setup: _Setup) -> list[Point]:
+    """The trade-off that needs no debiased training: subtract the hypothesis-only logits from the baseline's."""
+    run = setup.run
+    if len(setup.hard.rows) < setup.hard.whole.n:  # it would gain from the same noise that defined the hard pairs
         return []
-    guessers = {run.value(member, "seed"): member for member in field.guessers}
-    pairs = {member: guessers[seed] for member in field.baseline if (seed := run.value(member, "seed")) in guessers}
+    by_seed = {run.value(member, "seed"): member for member in setup.hypothesis_only}
+    pairs = {member: by_seed[seed] for member in setup.baseline if (seed := run.value(member, "seed")) in by_seed}
 
-    def accuracy(on: Subset, share: float) -> float:
-        logits = [run.logits(ours, on.whole) - share * run.logits(theirs, on.whole) for ours, theirs in pairs.items()]
+    def accuracy(on: Subset, weight: float) -> float:
+        logits = [run.logits(full, on.whole) - weight * run.logits(bias, on.whole) for full, bias in pairs.items()]
         return on.score(list(pairs), logits).mean()
 
-    return [Point(accuracy(field.source, share), accuracy(field.hard, share)) for share in _SUBTRACTED if pairs]
+    return [Point(accuracy(setup.source, each), accuracy(setup.hard, each)) for each in _CONTROL_WEIGHTS if pairs]
 
 
-def _chart(field: _Field) -> TradeOff:
+def _chart(setup: _Setup) -> XYChart:
     def point(setting: Members) -> Point:
-        hard = field.hard.score(setting)
-        return Point(field.source.score(setting).mean(), hard.mean(), hard.interval)
+        hard = setup.hard.score(setting)
+        return Point(setup.source.score(setting).mean(), hard.mean(), hard.interval)
 
-    grids = {BASELINE: [field.baseline], **field.grids}
-    series = [Series(method_title(method), list(map(point, grid))) for method, grid in grids.items()]
-    return TradeOff(
-        "compare-trade-off",
-        "In-domain accuracy against hard-set accuracy, for each setting",
-        f"accuracy on {field.source.label}",
-        f"accuracy on {field.hard.label}",
-        series,
-        Series(f"{_CONTROL} (0 to 1)", _control(field)),
-    )
+    grids = {grouping.method_of(setup.run, setup.baseline[0]): [setup.baseline], **setup.grids}
+    series = [Series(method.title, list(map(point, grid))) for method, grid in grids.items()]
+    title, control = "Hard-set accuracy against in-domain accuracy, for each setting", Series(_CONTROL, _control(setup))
+    labels = f"accuracy on {setup.source.label}", f"accuracy on {setup.hard.label}"
+    return XYChart("compare-trade-off", title, *labels, series, scatter=True, reference=control)
 
 
 def _table(
-    field: _Field,
+    setup: _Setup,
     tested: Mapping[Subset, Mapping[int, Difference]],
-    picked: Mapping[str, Members],
+    selected: Mapping[MethodInfo, Members],
     on: Subset | None,
-    picking_note: str,
 ) -> Table:
-    titles, sides = grouping.setting_titles(field.run), list(tested)
-
-    def row(setting: Members, differences: Sequence[Cell]) -> list[Cell]:
-        chosen = any(setting is each for each in picked.values())
-        name = Cell(
-            titles[setting[0]], gist="picked" * chosen, asides=["picked"] * chosen, fields={"picked": int(chosen)}
-        )
-        figures = [
-            cell
-            for side, each in zip(sides, differences, strict=True)
-            for cell in (cells.accuracy(side.score(setting)), each)
-        ]
-        return [name, *([cells.percent(on.score(setting).mean(field.run.select_by))] if on else []), *figures]
-
-    rows = [row(setting, [cells.blank("-")] * 2) for setting in (field.baseline, field.guessers) if setting]
-    rows += [row(each, [cells.difference(found[each[0]]) for found in tested.values()]) for each in field.settings]
-    header = [Column("Setting"), *([Column("Accuracy", "Where picked")] if on else [])]
-    header += [Column(title, side.label) for side in sides for title in ("Accuracy", "Difference")]
-    notes = [picking_note, _HARD_NOTE, cells.ACCURACY_NOTE, cells.testing_note("the number of settings")]
-    title = "Every setting, and its difference from the baseline"
-    return Table("compare", title, header, rows, [*notes, *cells.flag_notes(rows)], printed=True)
+    run, titles, rows = setup.run, grouping.setting_titles(setup.run), []
+    for setting in filter(None, [setup.baseline, setup.hypothesis_only, *setup.settings]):
+        name = Cell(titles[setting[0]], fields={"selected": int(setting in selected.values())})
+        row = [name.annotated("selected", brief=True) if name.fields["selected"] else name]
+        row += [cells.percent(on.score(setting).mean(run.select_by))] if on else []
+        for side, found in tested.items():
+            row += [cells.accuracy(side.score(setting)), cells.difference(found.get(setting[0]))]
+        rows.append(row)
+    columns = grouped((side.label for side in tested), "Accuracy", "vs. baseline")
+    header: Header = ["Setting", *([f"Selection {cells.METRIC_TITLES[run.select_by]}"] if on else []), *columns]
+    notes = [_selection_note(run, on), _HARD_NOTE, cells.testing_note("the number of settings")]
+    return Table("compare", "Every setting, and its difference from the baseline", header, rows, notes, printed=True)
 
 
-def _transfer_table(
-    run: FinishedRun, held: Sequence[Contest], found: Mapping[str, Mapping[ScoredSet, Difference]]
-) -> Table:
-    rows = [
-        [
-            cells.picked_target(contest.test, contest.picked_on),
-            cells.percent(contest.baseline.score.mean("majority")),
-            cells.accuracy(contest.baseline.score),
-            *(
-                cells.difference(own[contest.test]) if contest.test in own else cells.blank("n/a")
-                for own in found.values()
-            ),
-        ]
-        for contest in held
-    ]
-    header = [*map(Column, ("Target", "Majority", "Baseline"))]
-    header += [Column(method_title(method)) for method in found]
+def _transfer_table(setup: _Setup, transfer: Comparisons) -> Table:
+    rows = []
+    for test, each in transfer.by_test.items():
+        name, baseline = cells.target_name(test, each.selection_set), each.baseline.score
+        margins = (cells.difference(transfer.against(method, BASELINE).get(test)) for method in setup.grids)
+        rows.append([name, cells.majority(baseline), cells.accuracy(baseline), *margins])
+    header = ["Target", "Majority rate", "Baseline", *(method.title for method in setup.grids)]
     notes = [
-        "Here each method's setting is picked again for each target, which the baseline has no means to match. The "
-        "transfer study has controls for that.",
-        cells.picking_note(run.select_by),
+        "Here each method's setting is selected again for each target, while the baseline is not tuned. The transfer "
+        "study has controls for that advantage.",
+        cells.selection_note(setup.run.select_by),
         cells.testing_note("the number of targets"),
-        *cells.flag_notes(rows),
-        *cells.caveats(contest.test for contest in held),
     ]
     title = "Other corpora: the baseline's test accuracy, and each method's difference from it"
     return Table("compare-transfer", title, header, rows, notes, printed=True)

@@ -2,14 +2,15 @@
 
 import dataclasses
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from rnli_jax.evaluation.statistics import change
-from rnli_jax.reporting import cells, grouping, picking
-from rnli_jax.reporting.document import BarChart, Block, Cell, Column, Finding, Point, Section, Series, Table
-from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
+from rnli_jax.evaluation.statistics import Difference, change
+from rnli_jax.reporting import cells, grouping
+from rnli_jax.reporting.document import BarChart, Cell, Element, Finding, Header, Point, Section, Series, Table, grouped
+from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.sections.details import sample_errors
-from rnli_jax.reporting.studies.findings import Findings, UnfitError
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, select_among, sets_to_test
+from rnli_jax.reporting.studies.findings import Findings, StudyError
 from rnli_jax.reporting.titles import untitled, whole
 
 _PUBLISHED_MODELS = ("bilstm_max", "hbmp", "esim", "kim", "esim_elmo", "bert")
@@ -32,77 +33,64 @@ _PUBLISHED = {
 }
 _PUBLISHED_NOTE = (
     "Published: Talman & Chatzikyriakidis 2019, Table 4, from one run each of five codebases, on the whole training "
-    "sets, at the sizes of our paper preset and with BERT-base. Figures from less data or smaller models are not "
+    "sets, at the sizes of the paper preset and with BERT-base. Figures from less data or smaller models are not "
     "comparable with these, and a weaker model has less to lose."
 )
 _DROP_NOTE = (
-    "A drop is from the same model's in-domain accuracy, in points, with a 95% interval for the two test sets and any "
-    "seeds. A set "
-    "whose corpus is part of the training data has none."
+    "A drop is the change from the same model's in-domain accuracy, in points. Its 95% interval covers both test sets "
+    "and any seeds. A test set whose corpus is part of the training data counts as in domain."
 )
 
 
 @dataclasses.dataclass(frozen=True)
 class _Entry:
-    """One model, trained on one set and tested on one. `drop` is None within the training domain."""
+    """One model, trained on `source` and tested on `test`. `drop` is None within the training domain."""
 
     model: str
     source: str
     test: ScoredSet
     members: Members
-    score: Score
-    drop: Point | None
+    drop: Difference | None
     published: tuple[float, float] | None
 
 
 def study(run: FinishedRun) -> Findings:
-    entries = [entry for title, members in _models(run).items() for entry in _entries(run, title, members)]
-    transfers = [entry for entry in entries if entry.drop]
-    if not transfers:
-        raise UnfitError("no finished member is tested both in its own domain and outside it")
-    by_model = {model: [each for each in transfers if each.model == model] for model in _models(run)}
-    by_model = {model: own for model, own in by_model.items() if own}
-    means = [f"{model}: {_mean_drop(own):+.2f} points." for model, own in by_model.items()]
-    blocks: list[Block] = [_chart(by_model), _table(entries), _means_table(by_model)]
-    failures = [Section(model, _failures(run, number, own)) for number, (model, own) in enumerate(by_model.items())]
-    first = entries[0].source
-    picks = [picking.Pick(each.model, each.members, each.test) for each in entries if each.source == first]
-    sections = [Section("Across benchmarks", blocks), Section("Sampled failures", [], failures)]
-    return Findings("Across benchmarks", [Finding("Mean change outside the training domain", means)], sections, picks)
+    entries = list(_entries(run))
+    models = dict.fromkeys(each.model for each in entries if each.drop)
+    if not (transfers := {model: [each for each in entries if each.drop and each.model == model] for model in models}):
+        raise StudyError("no finished member is tested both in its own domain and outside it")
+    means = [f"{model}: {_mean_drop(own):+.2f} points." for model, own in transfers.items()]
+    errors = [Section(model, list(_errors(run, number, own))) for number, (model, own) in enumerate(transfers.items())]
+    selections = [
+        Selection(each.model, each.members, each.test) for each in entries if each.source == entries[0].source
+    ]
+    sections = [
+        Section("Accuracy across benchmarks", [_chart(transfers), _table(run, entries), _means_table(transfers)]),
+        Section("Sample errors across benchmarks", [], errors),
+    ]
+    summary = [Finding("Mean change in accuracy outside the training domain", means)]
+    return Findings("Cross-benchmark generalization", summary, sections, selections)
 
 
-def _models(run: FinishedRun) -> dict[str, list[int]]:
+def _entries(run: FinishedRun) -> Iterator[_Entry]:
+    """Where a model has several settings for one training set, the best on the selection set is used."""
+
     def title(member: int) -> str:
-        model, method = run.value(member, "model.name"), run.value(member, "method.name")
-        return model if method == grouping.BASELINE else f"{model}, {grouping.method_title(method)}"
+        model, method = run.value(member, "model.name"), grouping.method_of(run, member)
+        return model if method.is_baseline else f"{model}, {method.title}"
 
-    return grouping.group_by(run.members, title)
-
-
-def _source(run: FinishedRun, member: int) -> str:
-    return whole(run.training_set(member)["name"])
-
-
-def _entries(run: FinishedRun, title: str, members: Members) -> list[_Entry]:
-    """Where a model has several settings for one training set, the best on `data.dev` stands for it."""
-    entries = []
-    for source, own in grouping.group_by(members, lambda member: _source(run, member)).items():
-        if (home := picking.in_domain_set(run, own)) is None:
-            continue
-        on = picking.selection_set(run, home, own)
-        picked = picking.pick(run, title, grouping.settings(run, own), home, on).members
-        corpora = set(map(picking.corpus_of, source.split("+"))) - {None, "demo"}
-        for test in dict.fromkeys([home, *picking.sets_to_test(run, picked)]):
-            score, foreign = run.score(picked, test), test != home and picking.corpus_of(test.name) not in corpora
-            drop = _drop(run, picked, test, home) if foreign else None
-            published = _published(title, untitled(source), test.untitled)
-            entries.append(_Entry(title, run.titles[source], test, picked, score, drop, published))
-    return entries
-
-
-def _drop(run: FinishedRun, members: Members, away: ScoredSet, home: ScoredSet) -> Point:
-    found = change(run.sample(members, away), run.sample(members, home), run.groups(away, home))
-    return Point(0, found.points, found.interval)
+    for model, members in grouping.group_by(run.members, title).items():
+        for source, own in grouping.group_by(members, lambda member: whole(run.training_set(member)["name"])).items():
+            if (home := in_domain_set(run, own)) is None:
+                continue
+            best = select_among(run, model, own, home).members
+            corpora = set(map(corpus_of, source.split("+"))) - {None, "demo"}
+            for test in dict.fromkeys([home, *sets_to_test(run, best)]):
+                away = test != home and corpus_of(test.name) not in corpora
+                drop = change(run.sample(best, test), run.sample(best, home), run.groups(test, home)) if away else None
+                yield _Entry(
+                    model, run.titles[source], test, best, drop, _published(model, untitled(source), test.untitled)
+                )
 
 
 def _published(model: str, source: str, test: str) -> tuple[float, float] | None:
@@ -115,69 +103,53 @@ def _published(model: str, source: str, test: str) -> tuple[float, float] | None
 
 
 def _mean_drop(entries: Sequence[_Entry]) -> float:
-    return statistics.fmean(each.drop.y for each in entries if each.drop)
+    return statistics.fmean(each.drop.points for each in entries if each.drop)
 
 
-def _drop_cell(drop: Point | None) -> Cell:
-    if drop is None or drop.interval is None:
-        return cells.blank("in domain")
-    low, high = drop.interval
-    return dataclasses.replace(
-        cells.points(drop.y), asides=[f"[{low:+.1f}, {high:+.1f}]"], fields={"low": low, "high": high}
-    )
-
-
-def _table(entries: Sequence[_Entry]) -> Table:
-    order = list(dict.fromkeys((each.source, each.test) for each in entries))
-    rows = []
+def _table(run: FinishedRun, entries: Sequence[_Entry]) -> Table:
+    order, rows = list(dict.fromkeys((each.source, each.test) for each in entries)), []
     for each in sorted(entries, key=lambda each: order.index((each.source, each.test))):
-        published = [cells.blank("n/a")] * 2
+        score, published = run.score(each.members, each.test), [cells.blank()] * 2
         if each.published:
             accuracy, drop = each.published
-            published = [
-                Cell(f"{accuracy:.1f}", accuracy),
-                Cell(f"{drop:+.1f}", drop) if each.drop else cells.blank(),
-            ]
-        ours = [cells.percent(each.score.mean("majority")), cells.accuracy_and_f1(each.score), _drop_cell(each.drop)]
-        rows.append([Cell(each.source), Cell(each.test.label), Cell(each.model), *ours, *published])
-    header = [*map(Column, ("Trained on", "Tested on", "Model", "Majority"))]
-    header += [Column(title, group) for group in ("Ours", "Published") for title in ("Accuracy", "Drop")]
-    notes = [cells.ACCURACY_NOTE, _DROP_NOTE, _PUBLISHED_NOTE, *cells.flag_notes(rows)]
+            published = [Cell(f"{accuracy:.1f}", accuracy), Cell(f"{drop:+.1f}", drop) if each.drop else cells.blank()]
+        ours = [cells.accuracy_and_f1(score), cells.change(each.drop) if each.drop else cells.blank("in domain")]
+        rows.append([*map(Cell, (each.source, each.test.label, each.model)), cells.majority(score), *ours, *published])
+    columns = grouped(["This run", "Published"], "Accuracy", "Drop")
+    header: Header = ["Trained on", "Tested on", "Model", "Majority rate", *columns]
+    notes = [_DROP_NOTE, _PUBLISHED_NOTE]
     return Table("cross-benchmark", "Accuracy within and across benchmarks", header, rows, notes, printed=True)
 
 
-def _means_table(by_model: Mapping[str, Sequence[_Entry]]) -> Table:
+def _means_table(transfers: Mapping[str, Sequence[_Entry]]) -> Table:
     rows = []
-    for model, own in by_model.items():
+    for model, own in transfers.items():
         theirs = [each.published[1] for each in own if each.published]
-        published = cells.points(statistics.fmean(theirs)) if len(theirs) == len(own) else cells.blank("n/a")
-        rows.append([Cell(model), cells.count(len(own)), cells.points(_mean_drop(own)), published])
-    header = ["Model", "Transfers", "Ours", "Published"]
-    return Table(
-        "mean-drops", "Mean drop of each model", header, rows, ["Both means are over the same transfers."], True
-    )
+        means = (_mean_drop(own), statistics.fmean(theirs) if len(theirs) == len(own) else None)
+        rows.append([Cell(model), cells.count(len(own)), *map(cells.points, means)])
+    header = ["Model", "Train-test combinations", "This run", "Published"]
+    notes = ["Both means are over the same combinations of training set and test set.", _PUBLISHED_NOTE]
+    return Table("mean-drops", "Mean drop of each model", header, rows, notes, printed=True)
 
 
-def _chart(by_model: Mapping[str, Sequence[_Entry]]) -> BarChart:
-    def transfer(entry: _Entry) -> str:
+def _chart(transfers: Mapping[str, Sequence[_Entry]]) -> BarChart:
+    def name(entry: _Entry) -> str:
         return f"{entry.source.replace(':train', '')} to {entry.test.label}"
 
-    transfers = list(dict.fromkeys(transfer(each) for own in by_model.values() for each in own))
+    names = list(dict.fromkeys(name(each) for own in transfers.values() for each in own))
     series = [
-        Series(model, [each.drop._replace(x=transfers.index(transfer(each))) for each in own if each.drop])
-        for model, own in by_model.items()
+        Series(
+            model, [Point(names.index(name(each)), each.drop.points, each.drop.interval) for each in own if each.drop]
+        )
+        for model, own in transfers.items()
     ]
     label = "change from in-domain accuracy (points) and 95% interval"
-    return BarChart("drops", "The cost of another benchmark", transfers, label, series, differences=True)
+    return BarChart("drops", "Change in accuracy on another benchmark", names, label, series, differences=True)
 
 
-def _failures(run: FinishedRun, number: int, entries: Sequence[_Entry]) -> list[Block]:
-    """As in Tables 5 and 6."""
-    blocks: list[Block] = []
+def _errors(run: FinishedRun, number: int, entries: Sequence[_Entry]) -> Iterator[Element]:
+    """Sample errors, as in the paper's Tables 5 and 6."""
     for place, each in enumerate(entries):
-        title = f"{each.model} trained on {each.source}: failures on {each.test.label}"
+        title = f"{each.model} trained on {each.source}: errors on {each.test.label}"
         table = sample_errors(run, each.test, {each.model: each.members})
-        blocks.append(
-            dataclasses.replace(table, name=f"failures-{number}-{place}", title=title) if table else f"{title}: none."
-        )
-    return blocks
+        yield dataclasses.replace(table, name=f"failures-{number}-{place}", title=title) if table else f"{title}: none."

@@ -1,45 +1,48 @@
-"""What a study makes of a run."""
+"""What a study returns, and helpers that several studies share."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rnli_jax.evaluation.statistics import Difference
-from rnli_jax.reporting import cells
+from rnli_jax.reporting import cells, grouping
 from rnli_jax.reporting.document import Finding, Section
-from rnli_jax.reporting.picking import Pick
+from rnli_jax.reporting.finished import FinishedRun
+from rnli_jax.reporting.selection import Selection
 from rnli_jax.util.wording import listed
 
 _MOST_NAMED = 12
 
 
-class UnfitError(Exception):
+class StudyError(Exception):
     """The finished members lack what a study needs, as they may after an override or in one shard."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """A study's own part of the report.
-
-    Attributes:
-        picks: The members that the general sections describe.
-    """
+    """A study's own part of the report. The sections that follow it describe the members in `selections`."""
 
     title: str
     summary: Sequence[Finding] = ()
     sections: Sequence[Section] = ()
-    picks: Sequence[Pick] = ()
+    selections: Sequence[Selection] = ()
 
 
-def verdicts(subject: str, differences: Mapping[str, Difference], *afterwards: str) -> Finding:
-    """Says plainly where a difference is significant and where it is not. The keys name the places."""
+def require_one_baseline(run: FinishedRun) -> None:
+    """Checks that the sweep's baselines, finished or not, differ only in their seed."""
+    baselines, _ = grouping.split_baselines(run, range(len(run.record.sweep)))
+    if keys := grouping.varying_keys(run, baselines, grouping.all_hparams(run)):
+        raise StudyError(f"its baselines differ in {listed(keys)}, and it needs one baseline for all methods")
+
+
+def verdicts(subject: str, differences: Mapping[Any, Difference], *afterwards: str) -> list[Finding]:
+    """Lists the differences by verdict, each under the text of its key. Empty if there are none."""
     clauses = []
     for verdict in (cells.GAIN, cells.LOSS, cells.NO_DIFFERENCE, cells.UNTESTED):
-        places = [
-            f"{place} ({each.points:+.2f})" for place, each in differences.items() if cells.verdict(each) == verdict
-        ]
-        if places:
-            where = listed(places) if len(places) <= _MOST_NAMED else f"{len(places):,} of {len(differences):,}"
+        names = [f"{key} ({each.points:+.2f})" for key, each in differences.items() if cells.verdict(each) == verdict]
+        if names:
+            where = listed(names) if len(names) <= _MOST_NAMED else f"{len(names):,} of {len(differences):,}"
             clauses.append(f"{verdict.capitalize()}: {where}.")
         elif verdict == cells.GAIN and any(each.testable for each in differences.values()):
             clauses.append("No significant gain.")
-    return Finding(subject, [*clauses, *afterwards])
+    return [Finding(subject, [*clauses, *afterwards])] if differences else []

@@ -1,174 +1,148 @@
-"""Table 1 of Belinkov et al. 2019: which strengths make a model ignore the artifact in the XOR corpus."""
+"""Table 1 of Belinkov et al. 2019: which values of alpha and beta make a model ignore the XOR corpus's artifact."""
 
 import dataclasses
+import functools
+import statistics
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from rnli_jax.reporting import cells, grids, grouping, published
-from rnli_jax.reporting.document import Cell, Finding, HeatMap, HeatMaps, Section, Table
-from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
-from rnli_jax.reporting.grids import Grid, Place
-from rnli_jax.reporting.grouping import ALPHA, BASELINE, BETA
-from rnli_jax.reporting.picking import Pick
-from rnli_jax.reporting.studies.findings import Findings, UnfitError
+from rnli_jax.reporting.document import Cell, Finding, HeatMaps, Section, Table
+from rnli_jax.reporting.finished import FinishedRun, Members, Score
+from rnli_jax.reporting.grids import Grid, Position
+from rnli_jax.reporting.published import SyntheticTable
+from rnli_jax.reporting.selection import Selection
+from rnli_jax.reporting.studies.findings import Findings, StudyError
 from rnli_jax.util.wording import counted, span, value_text
 
 TRAIN, TEST = "xor:train", "xor:test"
 # Halfway between following the artifact, which scores 50, and learning the rule.
-THRESHOLD = 75.0
-_STAR_NOTE = f"* At least half of the cell's seeds failed to fit the training set: they score below 100 on {TRAIN}."
+THRESHOLD = 75
+_STAR_NOTE = f"* At least half of the cell's seeds underfit: they score below 100 on {TRAIN}."
 _AXES_NOTE = (
-    "The layout is that of the paper, which labels rows beta and columns alpha. In Table 1(a) its rows behave "
-    f"as our {ALPHA}, the scale of the reversed gradient, and its columns as our {BETA}, the weight of the adversary's "
-    "loss. The axes here carry our names."
+    "The layout follows the paper, which labels rows beta and columns alpha. In Table 1(a) its rows behave as "
+    "method.alpha, the scale of the reversed gradient, and its columns as method.beta, the weight of the adversary's "
+    "loss. The axes here are labelled with the config keys."
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Outcome:
-    """One cell's seeds."""
+class _Result(NamedTuple):
+    """One setting's test score, and how many of its seeds failed to fit the training set."""
 
     test: Score
-    unfit: int
+    underfit: int
 
     @property
     def seeds(self) -> int:
         return len(self.test.rows)
 
-    @property
-    def starred(self) -> bool:
-        return 2 * self.unfit >= self.seeds
-
-    @property
-    def learned(self) -> bool:
-        return self.test.mean() >= THRESHOLD
-
 
 def study(run: FinishedRun) -> Findings:
-    train, test = (_named_set(run, name) for name in (TRAIN, TEST))
-    members = run.scored_on(train, run.scored_on(test))
+    sets = {scored.name: scored for scored in run.sets}
+    if lacking := [name for name in (TRAIN, TEST) if name not in sets]:
+        raise StudyError(f"no finished member was scored on {lacking[0]}")
+    train, test = sets[TRAIN], sets[TEST]
+    members, titles = run.scored_on(train, run.scored_on(test)), grouping.setting_titles(run)
 
-    def outcome(seeds: Members) -> _Outcome:
-        return _Outcome(run.score(seeds, test), sum(row["accuracy"] < 100 for row in run.score(seeds, train).rows))
+    def result(seeds: Members) -> _Result:
+        return _Result(run.score(seeds, test), sum(row["accuracy"] < 100 for row in run.score(seeds, train).rows))
 
-    summary, sections, picks = [], [], []
-    titles = grouping.setting_titles(run)
-    for seeds in grouping.settings(run, grouping.by_method(run, members).get(BASELINE, ())):
+    summary, sections, selections = [], [], []
+    for seeds in run.record.by_setting(grouping.split_baselines(run, members)[0]):
         scores = (f"{_with_spread(run.score(seeds, each))} on {each.name}" for each in (train, test))
         summary.append(f"{titles[seeds[0]]}: {' and '.join(scores)}, over {counted(len(seeds), 'seed')}.")
-        picks.append(Pick(titles[seeds[0]], seeds, test))
+        selections.append(Selection(titles[seeds[0]], seeds, test))
     found = grids.find_grids(run, members)
     for index, grid in enumerate(found):
-        outcomes = {place: outcome(seeds) for place, seeds in grid.members.items()}
+        results = {position: result(seeds) for position, seeds in grid.members.items()}
+        paper = published.TABLE_1.get(grid.method.name) if tuple(grid.axes) == published.TABLE_1_AXES else None
         earlier = sum(other.method == grid.method for other in found[:index])
-        sections.append(_section(grid, f"{grid.method}-{earlier + 1}" if earlier else grid.method, outcomes))
-        if grid.method in published.TABLE_1:
-            summary.append(f"{grid.title}: {_agreement(outcomes, published.TABLE_1[grid.method])}")
-        # No set here could pick a cell: all fit the training set alike, and the test set must not choose.
-        middle = grid.members[_middle(grid)]
-        picks.append(Pick(f"{grid.title}, middle cell", middle, test))
-    return Findings("The synthetic experiment", list(map(Finding, summary)), sections, picks)
+        sections.append(_section(grid, grid.method.name + f"-{earlier + 1}" * bool(earlier), results, paper))
+        summary += [f"{grid.title}: {_agreement(results, paper)}"] if paper else []
+        # There is no selection set: all settings fit the training set alike, and the test set must not choose.
+        selections.append(Selection(f"{grid.title}, middle of the grid", grid.members[_middle(grid)], test))
+    return Findings("The synthetic experiment", list(map(Finding, summary)), sections, selections)
 
 
-def _named_set(run: FinishedRun, name: str) -> ScoredSet:
-    for scored in run.sets:
-        if scored.name == name:
-            return scored
-    raise UnfitError(f"no finished member was scored on {name}")
-
-
-def _middle(grid: Grid) -> Place:
-    alphas = sorted({alpha for alpha, _ in grid.members})
-    row = sorted(place for place in grid.members if place[0] == alphas[len(alphas) // 2])
-    return row[len(row) // 2]
+def _middle(grid: Grid) -> Position:
+    first = statistics.median_high({position[:1] for position in grid.members})
+    return statistics.median_high(position for position in grid.members if position[:1] == first)
 
 
 def _with_spread(score: Score) -> str:
     return f"{score.mean():.1f}" + ("" if score.spread is None else f" ± {score.spread:.1f}")
 
 
-def _agreement(outcomes: Mapping[Place, _Outcome], paper: published.SyntheticTable) -> str:
-    shared = {place: accuracy >= THRESHOLD for place, accuracy in paper.accuracy.items() if place in outcomes}
-    if not shared:
+def _differing(results: Mapping[Position, _Result], paper: SyntheticTable) -> list[Position]:
+    """The cells in which this run and the paper are on different sides of the threshold."""
+    shared = (position for position in paper.accuracy if position in results)
+    return [each for each in shared if (results[each].test.mean() >= THRESHOLD) != (paper.accuracy[each] >= THRESHOLD)]
+
+
+def _agreement(results: Mapping[Position, _Result], paper: SyntheticTable) -> str:
+    if not (shared := paper.accuracy.keys() & results.keys()):
         return f"none of its cells is in the paper's {paper.label}."
-    same = [place for place, learned in shared.items() if outcomes[place].learned == learned]
+    same = shared.difference(_differing(results, paper))
+    solved = {position for position in shared if paper.accuracy[position] >= THRESHOLD}
     lacking = len(paper.accuracy) - len(shared)
     return (
-        f"{len(same)} of {len(shared)} cells fall on the same side of {THRESHOLD:.0f} as in the paper's {paper.label}. "
-        f"We reach {THRESHOLD:.0f} in {sum(shared[place] for place in same)} of the {sum(shared.values())} cells where "
-        f"the paper does.{f' This run lacks {lacking} of the published cells.' * bool(lacking)}"
+        f"{len(same)} of {len(shared)} cells fall on the same side of {THRESHOLD} as in the paper's {paper.label}. "
+        f"This run reaches {THRESHOLD} in {len(same & solved)} of the {len(solved)} cells where the paper does."
+        + f" It lacks {lacking} of the published cells."
+        * bool(lacking)
     )
 
 
-def _entry(accuracy: float, marks: str) -> Cell:
-    return Cell(value_text(round(accuracy, 1)) + marks, accuracy, shade=(accuracy - 50) / 50)
+def _accuracy_cell(accuracy: float, starred: bool) -> Cell:
+    return Cell(value_text(round(accuracy, 1)) + "*" * starred, accuracy, shade=(accuracy - 50) / 50)
 
 
-def _our_entry(outcome: _Outcome) -> Cell:
-    marks = "*" * outcome.starred + grids.MARKS[cells.DIVERGED] * outcome.test.diverged
-    fields = {"sd": outcome.test.spread, "seeds": outcome.seeds, "unfit seeds": outcome.unfit}
-    return dataclasses.replace(_entry(outcome.test.mean(), marks), fields=fields)
+def _result_cell(result: _Result, outlined: bool) -> Cell:
+    cell = _accuracy_cell(result.test.mean(), 2 * result.underfit >= result.seeds)
+    fields = {"sd": result.test.spread, "seeds": result.seeds, "underfit seeds": result.underfit}
+    cell = dataclasses.replace(cell, fields=fields, outlined=outlined)
+    return grids.marked(cell, [cells.DIVERGED] * result.test.diverged)
 
 
-def _spread_entry(outcome: _Outcome) -> Cell:
-    spread = outcome.test.spread
+def _spread_cell(result: _Result) -> Cell:
+    spread = result.test.spread
     return cells.blank("one seed") if spread is None else Cell(f"{spread:.1f}", spread, shade=-spread / 50)
 
 
-def _section(grid: Grid, name: str, outcomes: Mapping[Place, _Outcome]) -> Section:
-    paper = published.TABLE_1.get(grid.method)
-    differing = [
-        place
-        for place, accuracy in (paper.accuracy.items() if paper else ())
-        if place in outcomes and outcomes[place].learned != (accuracy >= THRESHOLD)
-    ]
-
-    def laid_out(title: str, filled: Mapping[Place, Cell]) -> HeatMap:
-        return grids.heat_map(title, filled, beta_down=bool(paper and paper.beta_down))
-
-    seeds = span([outcome.seeds for outcome in outcomes.values()], "seed")
-    ours = laid_out(
-        f"Ours: mean over {seeds}",
-        {place: dataclasses.replace(_our_entry(each), outlined=place in differing) for place, each in outcomes.items()},
-    )
-    notes = [_STAR_NOTE, *grids.mark_notes([ours])]
+def _section(grid: Grid, name: str, results: Mapping[Position, _Result], paper: SyntheticTable | None) -> Section:
+    heat_map = functools.partial(grid.heat_map, transposed=bool(paper and paper.beta_down))
+    differing = _differing(results, paper) if paper else []
+    seeds = span([result.seeds for result in results.values()], "seed")
     title = f"{grid.title}{f', as in {paper.label}' if paper else ''}: accuracy on {TEST}"
-    panels, figure_notes, tables = [ours], [], []
+    notes = [_STAR_NOTE, _AXES_NOTE] if paper else [_STAR_NOTE]
+    means = {position: _result_cell(result, position in differing) for position, result in results.items()}
+    panels = [heat_map(f"This run: mean over {seeds}", means)]
+    tables = [panels[0].as_table(name, f"{title}, mean over {seeds}", notes)]
     if paper:
-        theirs = {place: _entry(value, "*" * (place in paper.unfit)) for place, value in paper.accuracy.items()}
-        panels.append(laid_out(f"Published: {published.SOURCE}, {paper.label}", theirs))
-        notes.append(_AXES_NOTE)
-        figure_notes = [
-            f"An outlined cell is on the other side of {THRESHOLD:.0f} from the paper's.",
-            published.SYNTHETIC_NOTE,
-        ]
-        tables = [_differing_table(grid, name, {place: outcomes[place] for place in differing}, paper)] * bool(
-            differing
-        )
-
-    tables.insert(0, ours.as_table(name, f"{title}, mean over {seeds}", notes, printed=True))
-    if any(outcome.seeds > 1 for outcome in outcomes.values()):
-        spread = laid_out("Ours: standard deviation", {place: _spread_entry(each) for place, each in outcomes.items()})
-        panels.append(spread)
-        tables.insert(
-            1, spread.as_table(f"{name}-spread", f"{grid.title}: standard deviation over seeds", [], printed=True)
-        )
-    return Section(grid.title, [HeatMaps(f"{name}-map", title, panels, [*notes, *figure_notes]), *tables])
+        theirs = {each: _accuracy_cell(value, each in paper.underfit) for each, value in paper.accuracy.items()}
+        panels.append(heat_map(f"Published: {published.SOURCE}, {paper.label}", theirs))
+        outline = f"In an outlined cell, this run and the paper are on different sides of {THRESHOLD}."
+        notes = [*notes, outline, published.SYNTHETIC_NOTE]
+    if any(result.seeds > 1 for result in results.values()):
+        panels.append(heat_map("This run: standard deviation", {each: _spread_cell(results[each]) for each in results}))
+        tables.append(panels[-1].as_table(f"{name}-spread", f"{grid.title}: standard deviation over seeds"))
+    if paper and differing:
+        tables.append(_differing_table(grid, name, {position: results[position] for position in differing}, paper))
+    return Section(grid.title, [HeatMaps(f"{name}-map", title, panels, notes), *tables])
 
 
-def _differing_table(
-    grid: Grid, name: str, outcomes: Mapping[Place, _Outcome], paper: published.SyntheticTable
-) -> Table:
+def _differing_table(grid: Grid, name: str, results: Mapping[Position, _Result], paper: SyntheticTable) -> Table:
     rows = [
         [
-            *(Cell(value_text(value), value) for value in place),
-            Cell(_with_spread(outcome.test), outcome.test.mean(), fields={"sd": outcome.test.spread}),
-            Cell(value_text(paper.accuracy[place]), paper.accuracy[place]),
-            cells.count(sum(row["accuracy"] >= THRESHOLD for row in outcome.test.rows)),
-            cells.count(outcome.unfit),
-            cells.count(outcome.seeds),
+            *(Cell(value_text(value), value) for value in position),
+            Cell(_with_spread(result.test), result.test.mean(), fields={"sd": result.test.spread}),
+            Cell(value_text(paper.accuracy[position]), paper.accuracy[position]),
+            cells.count(sum(row["accuracy"] >= THRESHOLD for row in result.test.rows)),
+            cells.count(result.underfit),
+            cells.count(result.seeds),
         ]
-        for place, outcome in outcomes.items()
+        for position, result in results.items()
     ]
-    header = [ALPHA, BETA, "Ours", "Published", f"Seeds at {THRESHOLD:.0f} or more", "Unfit seeds", "Seeds"]
-    title = f"{grid.title}: the cells where we differ from {paper.label}"
+    header = [*grid.axes, "This run", "Published", f"Seeds at {THRESHOLD} or more", "Underfit seeds", "Seeds"]
+    title = f"{grid.title}: cells that disagree with {paper.label}"
     return Table(f"{name}-differing", title, header, rows, [published.SYNTHETIC_NOTE], printed=True)

@@ -1,19 +1,20 @@
 """Tables 2 and 3 of Belinkov et al. 2019: do the methods transfer to other corpora better than the baseline does?"""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
-from rnli_jax.evaluation.statistics import Difference, corrected, difference
-from rnli_jax.reporting import cells, contests, grids, grouping, picking, published
-from rnli_jax.reporting.contests import BEST_SEED, CONTROLS, OFFSETS, ONE_TRY, Contest, Entrant
-from rnli_jax.reporting.document import BarChart, Block, Cell, Column, Finding, Point, Section, Series, Table
+from rnli_jax.evaluation.statistics import Difference
+from rnli_jax.reporting import cells, grids, grouping, published
+from rnli_jax.reporting.comparisons import BASELINE, CONTROLS, OFFSETS, Comparisons, System, compare_on, differences
+from rnli_jax.reporting.document import BarChart, Cell, Column, Finding, Header, Point, Section, Series, Table, grouped
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
-from rnli_jax.reporting.grouping import BASELINE, method_title
-from rnli_jax.reporting.studies import beside_published
-from rnli_jax.reporting.studies.findings import Findings, UnfitError, verdicts
+from rnli_jax.reporting.published import TransferTable
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, sets_to_test
+from rnli_jax.reporting.studies.findings import Findings, StudyError, require_one_baseline, verdicts
 from rnli_jax.util.wording import counted, listed
 
-# For each method and each of its rivals, the difference on each target.
-Tested = Mapping[str, Mapping[str, Mapping[ScoredSet, Difference]]]
+_SNLI_TEST = "snli:test"
 
 
 def study(run: FinishedRun) -> Findings:
@@ -24,170 +25,180 @@ def strong_study(run: FinishedRun) -> Findings:
     return _study(run, "Transfer with stronger settings", published.TABLE_3)
 
 
-def _study(run: FinishedRun, title: str, paper: published.TransferTable) -> Findings:
-    if keys := grouping.baseline_differences(run):
-        raise UnfitError(f"its baselines differ in {listed(keys)}, so no one of them is a fair rival for all")
-    source, tests = picking.in_domain_set(run, run.members), picking.sets_to_test(run)
-    # Table 2 gives the in-domain set a block of its own, and Table 3 a row like any other.
+def _study(run: FinishedRun, title: str, paper: TransferTable) -> Findings:
+    require_one_baseline(run)
+    source, tests = in_domain_set(run, run.members), sets_to_test(run)
+    # Table 2 gives the in-domain set its own columns, and Table 3 gives it a row like any other.
     targets = [test for test in tests if test != source or not paper.on_source] or tests
-    held = [contest for test in targets if (contest := contests.hold_contest(run, test))]
-    if not (methods := list(dict.fromkeys(method for contest in held for method in contest.methods))):
-        raise UnfitError("it needs a finished baseline and a finished member of another method, on one test set")
-    tested = {
-        method: {rival: contests.against(run, held, method, rival) for rival in (ONE_TRY, *CONTROLS)}
-        for method in methods
-    }
-    picks = [pick for contest in held for pick in contest.picks]
-    on_target = {method: tested[method][ONE_TRY] for method in methods}
-    summary = [_verdicts(method, tested[method]) for method in methods]
+    tested = Comparisons(run, targets)
+    if not tested.methods:
+        raise StudyError("it needs a finished baseline and a finished member of another method, on one test set")
+    selections = [selection for each in tested.by_test.values() for selection in each.selections]
+    notes = [cells.selection_note(run.select_by), cells.testing_note("the number of targets")]
     sections = [
-        Section("On the targets", [_main_table(run, held, tested), _chart(run, held, tested)]),
-        Section("Fair controls", _controls(run, held, tested)),
-        Section("In domain", _in_domain(run, held, methods, source, paper) if source else []),
-        Section("Beside the paper", [beside_published.on_targets(run, held, on_target, paper)]),
-        Section("Heat maps", grids.accuracy_maps(run, tests, picks)),
+        Section("Target test sets", [_main_table(tested, notes), _chart(tested)]),
+        Section("Fair controls", _controls(tested, notes)),
+        Section("In-domain accuracy", _in_domain(run, tested, source, paper, notes) if source else []),
+        Section("Comparison with the paper", [_beside_published(run, tested, paper)]),
+        Section("Heat maps", grids.accuracy_maps(run, tests, selections)),
     ]
-    return Findings(title, [*summary, *map(Finding, _shortfalls(run, targets, held, methods))], sections, picks)
+    return Findings(
+        title, [*_verdicts(tested), *map(Finding, _limitations(run, targets, tested))], sections, selections
+    )
 
 
-def _verdicts(method: str, found: Mapping[str, Mapping[ScoredSet, Difference]]) -> Finding:
-    def gains(rival: str) -> list[str]:
-        return [test.label for test, each in found[rival].items() if cells.verdict(each) == cells.GAIN]
+def _verdicts(tested: Comparisons) -> Iterator[Finding]:
+    for method in tested.methods:
+        found = tested.against(method, BASELINE)
+        gains = [test for test in found if _is_gain(found[test])]
+        robust = [test for test in gains if all(_is_gain(tested.against(method, kind).get(test)) for kind in CONTROLS)]
+        subject = f"{method.title} against the baseline, corrected for {counted(len(found), 'target')}"
+        controlled = f"Also a significant gain over both controls: {listed(robust or ['none'])}."
+        yield from verdicts(subject, found, *([controlled] if gains else []))
 
-    subject = f"{method_title(method)} against the baseline, corrected for {counted(len(found[ONE_TRY]), 'target')}"
-    robust = [name for name in gains(ONE_TRY) if all(name in gains(control) for control in CONTROLS)]
-    controlled = f"Also a significant gain over both controls: {listed(robust) if robust else 'none'}."
-    by_name = {test.label: each for test, each in found[ONE_TRY].items()}
-    return verdicts(subject, by_name, *([controlled] if gains(ONE_TRY) else []))
+
+def _is_gain(found: Difference | None) -> bool:
+    return found is not None and cells.verdict(found) == cells.GAIN
 
 
-def _shortfalls(
-    run: FinishedRun, targets: Sequence[ScoredSet], held: Sequence[Contest], methods: Sequence[str]
-) -> list[str]:
-    """Where the comparison is weaker than it should be."""
-    found = []
-    members = grouping.by_method(run, run.members)
-    seeds = len({run.value(member, "seed") for member in members[BASELINE]})
-    for method in methods:
-        settings = grouping.settings(run, members[method])
-        if seeds < len(settings) * (each := min(map(len, settings))):
-            found.append(
-                f"{method_title(method)} has {len(settings)} cells of {counted(each, 'seed')} but the baseline only "
-                f"{counted(seeds, 'seed')}, so the best-seed control has fewer tries and still favours the method."
+def _limitations(run: FinishedRun, targets: Sequence[ScoredSet], tested: Comparisons) -> Iterator[str]:
+    comparisons = tested.by_test.values()
+    baselines, others = grouping.split_baselines(run, run.members)
+    seeds = len({run.value(member, "seed") for member in baselines})
+    for method, settings in grouping.settings_by_method(run, others).items():
+        if seeds < len(settings) * (size := min(map(len, settings))):
+            yield (
+                f"{method.title} has {counted(len(settings), 'setting')} of {counted(size, 'seed')} but the baseline "
+                f"only {counted(seeds, 'seed')}, so the best-seed control has fewer candidates and favours the method."
             )
-    if single := [each.title for contest in held for each in contest.methods.values() if len(each.score.rows) == 1]:
-        found.append(f"The figures for {listed(single)} are from one seed. To test them, add --sweep seed=0,1,2.")
-    if unpicked := [contest.test.label for contest in held if not contest.picked_on]:
-        found.append(f"No other set could pick for {listed(unpicked)}, so each method's first cell stands there.")
-    if unmatched := [test.label for test in targets if all(contest.test != test for contest in held)]:
-        found.append(f"No baseline was scored on {listed(unmatched)}, so nothing is compared there.")
-    return found
+    if single := [own.title for each in comparisons for own in each.methods.values() if len(own.score.rows) == 1]:
+        yield f"The figures for {listed(single)} are from one seed. To test significance, add --sweep seed=0,1,2."
+    if unselected := [each.test for each in comparisons if not each.selection_set]:
+        yield f"There is no selection set for {listed(unselected)}, so each method's first setting is used there."
+    if unmatched := [test for test in targets if test not in tested.by_test]:
+        yield f"No baseline was scored on {listed(unmatched)}, so nothing is compared there."
 
 
-def _chart(run: FinishedRun, held: Sequence[Contest], tested: Tested) -> BarChart:
-    """Each method's margin over the baseline's one try, and each control's."""
-    margins = {method_title(method): found[ONE_TRY] for method, found in tested.items()}
-    controls: dict[str, dict[ScoredSet, tuple[Entrant, Entrant]]] = {}
-    for contest in held:
-        for rivals in contest.rivals.values():
-            for control in (rivals[kind] for kind in CONTROLS if kind in rivals):
-                controls.setdefault(f"Control: {control.title.lower()}", {})[contest.test] = control, contest.baseline
-    margins |= {title: contests.differences(run, pairings) for title, pairings in controls.items()}
-    tests = [contest.test for contest in held]
-    series = [
-        Series(
-            title,
-            [
-                Point(tests.index(test), each.points, each.interval if each.testable else None)
-                for test, each in found.items()
-            ],
-        )
-        for title, found in margins.items()
-    ]
-    title, unit = "Test accuracy less that of the baseline's one try", "points, with uncorrected 95% intervals"
+def _chart(tested: Comparisons) -> BarChart:
+    """Each method's and each control's difference from the baseline."""
+    controls: dict[str, dict[ScoredSet, tuple[System, System]]] = {}
+    for test, each in tested.by_test.items():
+        for control in (own[kind] for own in each.references.values() for kind in CONTROLS if kind in own):
+            controls.setdefault(f"Control: {control.title.lower()}", {})[test] = control, each.baseline
+    margins = {method.title: tested.against(method, BASELINE) for method in tested.methods}
+    margins |= {title: differences(pairs) for title, pairs in controls.items()}
+    tests = list(tested.by_test)
+
+    def bar(test: ScoredSet, found: Difference) -> Point:
+        return Point(tests.index(test), found.points, found.interval if found.testable else None)
+
+    series = [Series(title, [bar(*item) for item in found.items()]) for title, found in margins.items()]
+    title, unit = "Test accuracy minus the baseline's", "percentage points, with uncorrected 95% intervals"
     return BarChart("transfer-margins", title, [test.label for test in tests], unit, series, differences=True)
 
 
-def _notes(run: FinishedRun, rows: Sequence[Sequence[Cell]]) -> list[str]:
-    testing = cells.testing_note("the number of targets")
-    return [cells.picking_note(run.select_by), cells.ACCURACY_NOTE, testing, *cells.flag_notes(rows)]
+def _method_columns(tested: Comparisons) -> list[Column]:
+    return grouped((method.title for method in tested.methods), "Accuracy", "vs. baseline")
 
 
-def _main_table(run: FinishedRun, held: Sequence[Contest], tested: Tested) -> Table:
+def _main_table(tested: Comparisons, notes: Sequence[str]) -> Table:
     rows = []
-    for contest in held:
-        baseline, seeds = contest.baseline.score, contest.baseline_seeds
-        row = [
-            cells.picked_target(contest.test, contest.picked_on),
-            cells.percent(baseline.mean("majority")),
-            cells.accuracy_and_f1(baseline),
-        ]
-        row.append(cells.with_seeds(cells.percent(seeds.mean()), seeds))
-        for method, found in tested.items():
-            entrant = contest.methods.get(method)
-            row += cells.compared(entrant.score if entrant else None, found[ONE_TRY].get(contest.test))
+    for test, each in tested.by_test.items():
+        baseline, all_seeds = (
+            each.baseline.score,
+            cells.with_seeds(cells.percent(each.all_seeds.mean()), each.all_seeds),
+        )
+        row = [cells.target_name(test, each.selection_set), cells.majority(baseline)]
+        row += [cells.accuracy_and_f1(baseline), all_seeds]
+        for method in tested.methods:
+            row += cells.compared(each.methods.get(method), tested.against(method, BASELINE).get(test))
         rows.append(row)
-    header = [Column("Target"), Column("Majority"), Column("One try", "Baseline"), Column("Over seeds", "Baseline")]
-    header += [Column(title, method_title(method)) for method in tested for title in ("Accuracy", "Against one try")]
-    notes = [*_notes(run, rows), *cells.caveats(contest.test for contest in held)]
-    return Table("transfer", "Test accuracy on each target", header, rows, notes, printed=True)
+    columns = [*grouped(["Baseline"], "Accuracy", "All seeds"), *_method_columns(tested)]
+    notes = [*notes, "Differences are from the baseline's first seeds, as many as each setting of the methods has."]
+    title = "Test accuracy on each target"
+    return Table("transfer", title, ["Target", "Majority rate", *columns], rows, notes, printed=True)
 
 
-def _controls(run: FinishedRun, held: Sequence[Contest], tested: Tested) -> list[Block]:
+def _controls(tested: Comparisons, notes: Sequence[str]) -> list[Table]:
     rows = []
-    for contest in held:
-        for kind in CONTROLS:
-            rivals = {method: each[kind] for method, each in contest.rivals.items() if kind in each}
-            # Methods whose grids differ in size each have a best seed of their own.
-            for control in dict.fromkeys(rivals.values()):
-                margins = [
-                    cells.difference(found[kind][contest.test]) if rivals.get(method) is control else cells.blank("-")
-                    for method, found in tested.items()
-                ]
-                name = Cell(control.title) if kind == BEST_SEED else _offsets_cell(control.title, contest.offsets)
-                majority = cells.percent(control.score.mean("majority"))
-                rows.append([Cell(contest.test.label), name, majority, cells.accuracy_and_f1(control.score), *margins])
-    header = [*map(Column, ("Target", "Control", "Majority", "Accuracy"))]
-    header += [Column(method_title(method), "Against the control") for method in tested]
+    for (test, each), kind in itertools.product(tested.by_test.items(), CONTROLS):
+        controls = {method: own[kind] for method, own in each.references.items() if kind in own}
+        # Methods with grids of different sizes have different best-seed controls.
+        for control in dict.fromkeys(controls.values()):
+            name = _offsets_cell(control.title, each.offsets) if kind == OFFSETS else Cell(control.title)
+            row = [Cell(test.label), name, cells.majority(control.score), cells.accuracy_and_f1(control.score)]
+            found = {method: tested.against(method, kind)[test] for method in controls if controls[method] is control}
+            rows.append([*row, *(cells.difference(found.get(method)) for method in tested.methods)])
+    columns = grouped(["Method minus control"], *(method.title for method in tested.methods))
+    header: Header = ["Target", "Control", "Majority rate", "Accuracy", *columns]
     explanation = (
-        "A method is given the best of its grid, so two controls give the baseline the same use of the selection set. "
-        f"For {BEST_SEED}, it gets as many seeds for each of the method's cells as a cell has. For {OFFSETS}, a "
-        "constant is added to each class's logit, which changes only how often it gives each answer."
+        "Each method is tuned on the selection set, so two controls tune the baseline on it too. The first selects "
+        "among as many baseline seeds (or groups of seeds) as the method has settings. The second adds a tuned "
+        "offset to each class's logit, which changes only how often each class is predicted."
     )
     title = "The methods against two fair controls"
-    return [Table("controls", title, header, rows, [explanation, *_notes(run, rows)], printed=True)] if rows else []
+    return [Table("controls", title, header, rows, [explanation, *notes], printed=True)] if rows else []
 
 
 def _offsets_cell(title: str, offsets: Mapping[str, float]) -> Cell:
-    asides = [f"{name} {value:+.2f}" for name, value in list(offsets.items())[1:]]  # the first is always zero
-    return Cell(title, asides=asides, fields={f"{name} offset": value for name, value in offsets.items()})
+    details = [f"{name} {value:+.2f}" for name, value in list(offsets.items())[1:]]  # the first is always zero
+    return Cell(title, details=details, fields={f"{name} offset": value for name, value in offsets.items()})
+
+
+def _trained_on_snli(run: FinishedRun) -> bool:
+    return all(corpus_of(run.training_set(member)["name"]) == "snli" for member in run.members)
 
 
 def _in_domain(
-    run: FinishedRun, held: Sequence[Contest], methods: Sequence[str], source: ScoredSet, paper: published.TransferTable
-) -> list[Block]:
-    """What the members that were picked for each target lose on the training corpus's own test set."""
-    home, others = contests.hold_contest(run, source), [contest for contest in held if contest.test != source]
-    if home is None or not others:
+    run: FinishedRun, tested: Comparisons, source: ScoredSet, paper: TransferTable, notes: Sequence[str]
+) -> list[Table]:
+    """How much the setting that was selected for each target loses on the training corpus's own test set."""
+    home, rows = compare_on(run, source), {test: [Cell(test.label)] for test in tested.by_test if test != source}
+    if home is None or not rows:
         return []
-    rows = [[Cell(contest.test.label)] for contest in others]
-    for method in methods:
-        picks = {contest.test: each.pick for contest in others if (each := contest.methods.get(method))}
-        scored = {test: run.scored_on(source, pick.members) for test, pick in picks.items() if pick}
-        samples = {test: run.sample(own, source) for test, own in scored.items() if own}
-        groups = run.groups(source)
-        found = corrected({test: difference(own, home.baseline.sample, groups) for test, own in samples.items()})
-        for contest, row in zip(others, rows, strict=True):
-            score = run.score(scored[contest.test], source) if contest.test in found else None
-            row += cells.compared(score, found.get(contest.test))
-    header = [Column("Picked for")]
-    header += [Column(title, method_title(method)) for method in methods for title in ("Accuracy", "Against one try")]
-    first, seeds = home.baseline.score, home.baseline_seeds
-    spread = "" if seeds.spread is None else f", and {seeds.mean():.2f} ± {seeds.spread:.2f} over its seeds"
+    for method in tested.methods:
+        systems = {}
+        for test in rows:
+            own = tested.by_test[test].methods.get(method)
+            if own and own.selection and (members := run.scored_on(source, own.selection.members)):
+                systems[test] = System.of(run, Selection(method.title, members, source))
+        found = differences({test: (system, home.baseline) for test, system in systems.items()})
+        for test, row in rows.items():
+            row += cells.compared(systems.get(test), found.get(test))
+    first, seeds = home.baseline.score, home.all_seeds
+    spread = "" if seeds.spread is None else f", and {seeds.mean():.2f} ± {seeds.spread:.2f} over all its seeds"
     lead = (
-        f"On {source.label} the majority rate is {first.mean('majority'):.2f}. The baseline's one try scores "
-        f"{first.mean():.2f} {cells.estimate(first.mean(), first.interval).gist}{spread}."
+        f"On {source.label} the majority rate is {first.mean('majority'):.2f}. The baseline scores "
+        f"{first.mean():.2f} {cells.estimate(first.mean(), first.interval).brief}{spread}."
     )
-    title = f"Accuracy on {source.label} of the members picked for each target"
-    table = Table("in-domain", title, header, rows, [lead, *_notes(run, rows)], printed=True)
-    return [beside_published.with_source_columns(run, table, [contest.test for contest in others], source, paper)]
+    header: Header = ["Selected for", *_method_columns(tested)]
+    notes = [lead, *notes]
+    if paper.on_source and source.untitled == _SNLI_TEST and _trained_on_snli(run):
+        for test, row in rows.items():
+            row += [cells.points(column.get(test.untitled)) for column in paper.on_source.values()]
+        header = [*header, *grouped(["Published"], *paper.titles)]
+        notes.append(f"{paper.note} Its differences here are from a baseline of {published.BASELINE[_SNLI_TEST]:.2f}.")
+    title = f"Accuracy on {source.label} of the settings selected for each target"
+    return [Table("in-domain", title, header, list(rows.values()), notes, printed=True)]
+
+
+def _beside_published(run: FinishedRun, tested: Comparisons, paper: TransferTable) -> Table | str:
+    """A row for each of the paper's targets, whether or not this run has it."""
+    if not _trained_on_snli(run):
+        return f"The paper's {paper.label} is not shown, since its models were trained on SNLI and these were not."
+    by_name = {test.untitled: each for test, each in tested.by_test.items()}
+    found = {method.name: tested.against(method, BASELINE) for method in tested.methods}
+    rows = []
+    for name in published.targets(paper, by_name):
+        if each := by_name.get(name):
+            row = [Cell(each.test.label), cells.estimate(each.baseline.score.mean(), each.baseline.score.interval)]
+            margins = (cells.difference(found.get(method, {}).get(each.test)) for method in paper.on_target)
+            row += [dataclasses.replace(cell, details=cell.lines[1:]) for cell in margins]  # only the verdict fits
+        else:
+            reason = "data not available" if run.is_absent(name) else "not measured"
+            row = [Cell(name), cells.blank(reason), *[cells.blank("")] * len(paper.on_target)]
+        row += [cells.percent(published.BASELINE[name]), *(cells.points(own[name]) for own in paper.on_target.values())]
+        rows.append([*row, Cell(published.COMPARABILITY.get(name, ""))])
+    header: Header = ["Target", *grouped(["This run", "Published"], "Baseline", *paper.titles), "Comparability"]
+    notes = ["The baseline's accuracy in percent, and each method's difference from it in points.", paper.note]
+    return Table("published", f"This run and the paper's {paper.label}", header, rows, notes)

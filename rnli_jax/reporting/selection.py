@@ -1,4 +1,4 @@
-"""Picking members for a test set. Of that set, only its name and fingerprint are looked at, and never a score."""
+"""Model selection for a test set. It uses that set's name and fingerprint, and never its scores."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -12,19 +12,19 @@ from rnli_jax.runs.results import ADDED
 
 
 @dataclasses.dataclass(frozen=True)
-class Pick:
-    """The members that stand for a model on one test set.
+class Selection:
+    """The members that were selected to represent a model on one test set.
 
     Attributes:
         title: What the study calls the model, such as `Method 1`.
-        picked_on: The set on which they were the best of `tries`, or None if nothing was chosen.
+        selection_set: The set on which they were the best of `candidates`, or None if there was no choice to make.
     """
 
     title: str
     members: Members
     test: ScoredSet
-    picked_on: ScoredSet | None = None
-    tries: int = 1
+    selection_set: ScoredSet | None = None
+    candidates: int = 1
 
 
 def corpus_of(name: str) -> str | None:
@@ -34,20 +34,20 @@ def corpus_of(name: str) -> str | None:
 
 
 def sets_to_test(run: FinishedRun, members: Members | None = None) -> list[ScoredSet]:
-    """The configured test sets, and those added since, other than any that is there only to pick for another."""
+    """The configured test sets, and those added later, except any that was added only as another's selection set."""
     configured, added = run.sets_as("test", members), run.sets_as(ADDED, members)
-    # Results list a set that also selects first, so the config's order has to be restored.
+    # Results list a set that is also a selection set first, so the config's order has to be restored.
     names = dict.fromkeys(each["name"] for inputs in run.record.provenances for each in inputs.sets["data.test"])
     places = {name: place for place, name in enumerate(names)}
     configured.sort(key=lambda each: places.get(each.name, len(places)))
-    pickers = {sources.selection_split(each.untitled) for each in (*configured, *added)}
-    # MultiNLI's two dev sets pick for each other, and each is a test set too.
-    tested = [each for each in added if each.untitled not in pickers or sources.selection_split(each.untitled)]
+    selection_splits = {sources.selection_split(each.untitled) for each in (*configured, *added)}
+    # MultiNLI's two dev sets are each other's selection set, and each is a test set too.
+    tested = [each for each in added if each.untitled not in selection_splits or sources.selection_split(each.untitled)]
     return list(dict.fromkeys([*configured, *tested]))
 
 
 def selection_set(run: FinishedRun, test: ScoredSet | None, members: Members) -> ScoredSet | None:
-    """The first that the rule names which was scored for all these members, and is not the test set under any name."""
+    """The first of `selection_names` that all these members were scored on, and that is not the test set itself."""
     scored = {each.name: each for each in run.rows(members[0])}
     for name in selection_names(run.record, members[0], run.rows(members[0]).values(), test.name if test else ""):
         if (candidate := scored.get(name)) is None or (test and candidate.fingerprint == test.fingerprint):
@@ -57,16 +57,23 @@ def selection_set(run: FinishedRun, test: ScoredSet | None, members: Members) ->
     return None
 
 
-def pick(run: FinishedRun, title: str, candidates: Sequence[Members], test: ScoredSet, on: ScoredSet | None) -> Pick:
-    """The candidate with the most merit on the set `on`, or the first if there is no such set."""
+def select(
+    run: FinishedRun, title: str, candidates: Sequence[Members], test: ScoredSet, on: ScoredSet | None
+) -> Selection:
+    """The candidate setting that scores best on the selection set `on`, or the first if there is no such set."""
     if on is None or len(candidates) == 1:
-        return Pick(title, candidates[0], test)
+        return Selection(title, candidates[0], test)
     best = max(candidates, key=lambda members: merit(run.score(members, on).rows, run.select_by))
-    return Pick(title, best, test, on, len(candidates))
+    return Selection(title, best, test, on, len(candidates))
+
+
+def select_among(run: FinishedRun, title: str, members: Members, test: ScoredSet) -> Selection:
+    """The best setting of these members, on the test set's selection set."""
+    return select(run, title, run.record.by_setting(members), test, selection_set(run, test, members))
 
 
 def in_domain_set(run: FinishedRun, members: Members) -> ScoredSet | None:
-    """The first test set from the training set's own corpus, or held out of its file. Of a join, the first part's."""
+    """The first test set from the training set's own corpus, or held out of its file. For a join, its first part's."""
     if not members:
         return None
     source = run.training_set(members[0])["name"].removesuffix("#train")
