@@ -1,4 +1,4 @@
-"""A stand-in for Google Cloud Storage on loopback: the parts of its JSON API that our three clients use.
+"""A stand-in for Google Cloud Storage on loopback: the parts of its JSON API that gcsfs, TensorStore and Orbax use.
 
 with fake_gcs() as environment:
     subprocess.run([..., "--workdir", "gs://bucket/run"], env={**os.environ, **environment})

@@ -106,7 +106,7 @@ def test_a_report_that_later_results_overtake_is_written_again(bucket, local):
 def test_a_damaged_checkpoint_is_set_aside_but_not_one_that_is_withheld(bucket, local, capsys, monkeypatch):
     bucket.put_folder("run", local)
     arrays = [name for name in bucket.files() if "/20/weights/" in name and "/d/" in name]
-    monkeypatch.setattr(access, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(access, "RETRY_SECONDS", 0.05)
     bucket.before = refuse(403, lambda request: request.key in arrays)
     assert (main(tiny_flags(URL, BRIEF)), "access is denied" in capsys.readouterr().err) == (2, True)
 

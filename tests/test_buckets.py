@@ -1,5 +1,6 @@
 """Paths in a bucket: which are refused, what a fault looks like, and writes that other jobs get in the way of."""
 
+import asyncio
 import os
 import sys
 import types
@@ -30,6 +31,11 @@ def refuse(status, when=lambda request: True, times=None):
 def once(action, when):
     actions = [action]
     return lambda request: when(request) and actions and actions.pop()()
+
+
+@pytest.fixture
+def no_backoff(bucket, monkeypatch):
+    monkeypatch.setattr("gcsfs.retry.asyncio", types.SimpleNamespace(sleep=lambda seconds: asyncio.sleep(0)))
 
 
 @pytest.mark.parametrize(
@@ -85,12 +91,13 @@ def test_files_are_written_read_and_listed(bucket):
     assert (folder.exists(), folder.with_name("a").exists(), storage.find_json(folder / "none")) == (True, False, None)
 
 
+@pytest.mark.usefixtures("no_backoff")
 def test_a_passing_fault_is_outlasted_and_a_lasting_one_never_passes_for_absence(bucket, monkeypatch):
-    bucket.before = refuse(503, times=2)
+    bucket.before = refuse(503, times=8)  # more than gcsfs's own six tries
     storage.write_json(storage.locate("gs://bucket/run/a.json"), {})
     assert list(bucket.files()) == ["run/a.json"]
 
-    monkeypatch.setattr(access, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(access, "RETRY_SECONDS", 0.05)
     for status, cause in [(503, "keeps failing .*Service Unavailable"), (403, "access is denied")]:
         bucket.before = refuse(status)
         with pytest.raises(UserError, match=f"Cannot read gs://bucket/run/.*{cause}"):
@@ -101,6 +108,14 @@ def test_a_passing_fault_is_outlasted_and_a_lasting_one_never_passes_for_absence
         RunFolder("gs://other/run").find_record()
 
 
+def test_a_folder_marker_is_not_listed_as_an_entry(bucket):
+    for key in ("top/", "top/empty/", "top/a"):
+        bucket.put(key, b"")
+    folder = storage.locate("gs://bucket/top")
+    assert [path.name for path in folder.iterdir()] == ["a", "empty"]
+    assert (list(folder.objects()), (folder / "empty").is_dir(), (folder / "a").iterdir()) == ([folder / "a"], True, [])
+
+
 def test_a_revision_that_another_job_forestalls_is_made_again(bucket):
     path = storage.locate("gs://bucket/count.json")
     storage.write_json(path, {"count": 1})
@@ -109,6 +124,7 @@ def test_a_revision_that_another_job_forestalls_is_made_again(bucket):
     assert storage.read_json(path)["count"] == 11
 
 
+@pytest.mark.usefixtures("no_backoff")
 def test_an_append_happens_once_despite_a_rival_or_a_lost_answer(bucket):
     path = storage.locate("gs://bucket/log")
     bucket.before = once(lambda: bucket.put("log", b"theirs "), lambda request: request.action == "compose")

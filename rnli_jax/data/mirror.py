@@ -6,9 +6,8 @@ a copy also names its object.
 
 import contextlib
 import fnmatch
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from rnli_jax import storage
@@ -22,8 +21,8 @@ from rnli_jax.util.errors import UserError
 
 
 def local_file(path: Location) -> Path:
-    """A file on this machine with the same contents, and beside it any file that holds its labels or its pairs."""
-    if not isinstance(path, BucketPath):
+    """The file itself, or a cached copy of an object, with any companion file of labels or pairs beside it."""
+    if isinstance(path, Path):
         return path
     if not _refresh(path):
         cause = " is a folder. Name a file in it." if path.is_dir() else ": there is no such file."
@@ -34,8 +33,8 @@ def local_file(path: Location) -> Path:
 
 
 def local_folder(folder: Location, patterns: Sequence[str]) -> Path:
-    """A folder on this machine with those of the files that match a pattern, and maybe others."""
-    if not isinstance(folder, BucketPath):
+    """The folder itself, or a cached copy that has at least the files that match the patterns."""
+    if isinstance(folder, Path):
         return folder
     copy = _copy_of(folder)
     names = {path.name for path in folder.iterdir()} | {path.name for path in copy.glob("*")}
@@ -43,15 +42,6 @@ def local_folder(folder: Location, patterns: Sequence[str]) -> Path:
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
             _refresh(folder / name)
     return copy
-
-
-def searcher(folder: Location) -> Callable[[str], Sequence[Location]]:
-    """Like `folder.glob`, but sorted. A folder in a bucket is listed once, whatever the number of patterns."""
-    if not isinstance(folder, BucketPath):
-        return lambda pattern: sorted(folder.glob(pattern))
-    # The leading slashes make a pattern match the whole name, not just its end.
-    objects = {path: PurePosixPath(f"/{path.relative_to(folder)}") for path in sorted(folder.objects())}
-    return lambda pattern: [path for path, name in objects.items() if name.match(f"/{pattern}")]
 
 
 def keep_copy(copy: Path, stamp: Path, version: str, size: int, fetch: Callable[[IO[bytes]], None]) -> None:
@@ -64,20 +54,11 @@ def keep_copy(copy: Path, stamp: Path, version: str, size: int, fetch: Callable[
         with contextlib.suppress(OSError):
             stamp.touch()  # a copy that is long unused is dropped
         return
-    partial = copy.with_name(f".{copy.name}.partial")  # one name, so that killed jobs leave at most one
     with locked(copy, f"fetch {copy.name}"):
-        if is_current():
-            return
-        try:
-            partial.touch(0o600)
-            with partial.open("wb") as stream:
+        if not is_current():
+            with storage.replacing(copy, "partial", 0o600) as stream:  # one name, so killed jobs leave at most one
                 fetch(stream)
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(copy)
-        finally:
-            partial.unlink(missing_ok=True)
-        stamp.write_text(version)
+            stamp.write_text(version)
 
 
 def _copy_of(path: BucketPath) -> Path:
@@ -87,13 +68,13 @@ def _copy_of(path: BucketPath) -> Path:
 
 
 def _refresh(path: BucketPath) -> bool:
-    """Makes the copy agree with the object, and returns whether there is one."""
+    """Updates or removes the cached copy of an object. Returns whether the object exists."""
     copy, (generation, size) = _copy_of(path), path.status()
 
     def fetch(stream: IO[bytes]) -> None:
         console.note(f"fetching {path}")
         try:
-            path.download(stream, generation)
+            path.download(stream.name, generation)
         except (ChangedError, FileNotFoundError):
             raise UserError(f"{path} changed while it was being read. Try again once it is complete.") from None
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from rnli_jax import storage
 from rnli_jax.data import layouts, mirror
 from rnli_jax.data.corpora import CORPORA, Split
 from rnli_jax.data.download import data_folders, download
@@ -49,7 +50,7 @@ def _find_place(name: str, split: str) -> _Place | None:
     for owner in dict.fromkeys([name, *kin]):
         for folder in data_folders(owner):
             with reporting_faults(folder):
-                search = mirror.searcher(folder)
+                search = storage.searcher(folder)
                 if path := _original_in(folder, search, wanted):
                     return _Place(path, corpus.layout)
                 if owner == name and (path := _only(search(f"{split}.*"), folder)):

@@ -1,10 +1,8 @@
-"""One member as a small run folder of its own, with no optimizer state and no text of any corpus."""
+"""Exports one member as a small run folder, with no optimizer state and no text of any corpus."""
 
 import contextlib
 import dataclasses
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from flax import traverse_util
@@ -19,7 +17,6 @@ from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.runs import checkpoints, results, seen
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.storage.bucket_path import BucketPath
 from rnli_jax.training.progress import Progress
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
@@ -29,21 +26,12 @@ _MOST_TOKENS_A_WORD = 4
 
 def export(run: StoredRun, member: int, destination: str | os.PathLike[str]) -> None:
     """The destination must be absent or empty. It becomes a run folder only once it is whole."""
-    folder = RunFolder(destination)
-    taken = UserError(f"{destination} already exists. Export to a new or empty folder.")
-    if isinstance(folder.path, BucketPath):
-        if folder.path.is_file() or folder.path.iterdir():
-            raise taken
-        _write(run, member, folder)
-        return
-    target = folder.path.resolve()
-    with storage.reporting_write_faults(target):
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise taken
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-            _write(run, member, RunFolder(partial := Path(scratch) / "run"))
-            partial.replace(target)
+    path = RunFolder(destination).path
+    with storage.reporting_write_faults(path):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise UserError(f"{destination} already exists. Export to a new or empty folder.")
+    with storage.building(path) as partial:
+        _write(run, member, RunFolder(partial))
 
 
 def _write(run: StoredRun, member: int, folder: RunFolder) -> None:

@@ -6,7 +6,6 @@ from rnli_jax import storage
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.models.featurizers import featurizer_class, featurizer_name
 from rnli_jax.storage import absolute_path
-from rnli_jax.storage.bucket_path import BucketPath
 from rnli_jax.util.settings import Settings
 
 
@@ -14,8 +13,7 @@ def is_in_bucket(text: str) -> bool:
     """Whether this is a `gs://` URL. Any other URL, or a malformed one, is refused."""
     if not storage.is_url(text):
         return False
-    storage.check_scheme(text)
-    BucketPath.named(text)
+    storage.check_url(text)
     return True
 
 

@@ -9,7 +9,6 @@ from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.formats import latex, markdown, page, spreadsheet
 from rnli_jax.reporting.sections import about, curves, details, members
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.storage.bucket_path import BucketPath
 from rnli_jax.util.errors import UserError
 
 PAGE, FILES = "report.html", "report"
@@ -26,15 +25,8 @@ def write_report(folder: RunFolder, select_by: str | None = None) -> str | None:
     Returns:
         The study's findings and main tables as text for a terminal, or None if the run is not a study.
     """
-    if not isinstance(results := folder.results, BucketPath):
-        return _write(folder, select_by)
     # A bucket has no lock, so this may overwrite the report of a job with newer results. If so, write it again.
-    for _ in results.attempts():
-        generation = results.generation()
-        text = _write(folder, select_by)
-        if results.generation() == generation:
-            break
-    return text
+    return storage.until_stable(folder.results, lambda: _write(folder, select_by))
 
 
 def _write(folder: RunFolder, select_by: str | None) -> str | None:

@@ -31,14 +31,13 @@ from rnli_jax import storage
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.parallel.mesh import fetch
 from rnli_jax.storage import Location, retention
-from rnli_jax.storage.bucket_path import BucketPath, in_parallel
 from rnli_jax.training.progress import Progress
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
 _T = TypeVar("_T")
 
-# The one before the latest is what a torn or damaged latest falls back to.
+# The older one is the fallback if the latest is incomplete or damaged.
 KEPT = 2
 _BYTES_IN_FLIGHT = 64 << 20
 # Arrays are stored in pieces of at most this, cut between members first, so that one member can be read alone.
@@ -109,7 +108,7 @@ def silence_echoes() -> None:
             sys.__unraisablehook__(unraisable)
 
     sys.unraisablehook = hook
-    for logger in ("absl", "asyncio", "gcsfs"):
+    for logger in ("absl", "asyncio"):
         logging.getLogger(logger).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "coroutine .* was never awaited")
 
@@ -156,11 +155,7 @@ def _array_names(tree: Any) -> list[str]:
 
 
 def _open_database(folder: Location, context: tensorstore.Context | None = None) -> tensorstore.KvStore:
-    if isinstance(folder, BucketPath):
-        base = {"driver": "gcs", "bucket": folder.bucket, "path": f"{folder.key}/"}
-    else:
-        base = {"driver": "file", "path": f"{folder}/"}
-    return tensorstore.KvStore.open({"driver": "ocdbt", "base": base}, context=context).result()
+    return tensorstore.KvStore.open({"driver": "ocdbt", "base": storage.kvstore_spec(folder)}, context=context).result()
 
 
 def _open_arrays(folder: Location, names: Sequence[str]) -> list[Any]:
@@ -171,7 +166,7 @@ def _open_arrays(folder: Location, names: Sequence[str]) -> list[Any]:
 
 
 def _unmerged_parts(path: Path) -> list[Path]:
-    """Earlier releases left every part so, if the run's path had a `[` in it."""
+    """Parts with no merged index. Version 0.1.0 left every part so if the run's path had a `[` in it."""
     parts = {database.parent for database in path.glob(f"*/{_OWN_DATABASES}")}
     return [part for part in parts if not (part / _MANIFEST).exists()]
 
@@ -187,7 +182,7 @@ def _merge(part: Path) -> None:
 @contextlib.contextmanager
 def _readable(path: Location) -> Iterator[Location]:
     """The checkpoint, or links to its files in a folder that Orbax can read. The run itself may be read-only."""
-    if isinstance(path, BucketPath) or (storage.is_plain(path := path.resolve()) and not _unmerged_parts(path)):
+    if not isinstance(path, Path) or (storage.is_plain(path := path.resolve()) and not _unmerged_parts(path)):
         yield path
     else:
         with tempfile.TemporaryDirectory(prefix="rnli-") as scratch:
@@ -210,11 +205,9 @@ def whole_step(checkpoint: Checkpoint) -> int:
 
 
 def _newest_first(directory: Location) -> list[Location]:
-    paths: list[Location]
-    if isinstance(directory, BucketPath):
-        paths = [path for path in directory.iterdir() if path.name.isdecimal() and (path / _COMMIT_MARKER).is_file()]
-    else:
-        paths = [path for path in directory.glob("*") if path.name.isdecimal()]
+    paths = [path for path in directory.glob("*") if path.name.isdecimal()]
+    if storage.in_bucket(directory):
+        paths = [path for path in paths if (path / _COMMIT_MARKER).is_file()]
     return sorted(paths, key=lambda path: int(path.name), reverse=True)
 
 
@@ -222,19 +215,8 @@ def has_any(directory: Location) -> bool:
     return bool(_newest_first(directory))
 
 
-def _set_aside(path: Location) -> None:
-    name = f"damaged-{path.name}-{uuid.uuid4().hex[:6]}"
-    if isinstance(path, BucketPath):
-        objects, target = path.objects(), path.with_name(name)
-        in_parallel(lambda each: each.copy(target / each.relative_to(path)), objects)
-        (path / _COMMIT_MARKER).unlink()
-        in_parallel(BucketPath.unlink, objects)
-    else:
-        path.rename(path.with_name(name))
-
-
 def _attempt(path: Location, read: Callable[[Checkpoint], _T]) -> tuple[_T | None, str | None]:
-    """What `read` makes of a checkpoint, or else why it failed in some process."""
+    """Returns `read(checkpoint)` and None, or None and the cause if it failed in any process."""
     try:
         with _readable(path) as readable:
             result, fault = read(Checkpoint.open(readable)), None
@@ -245,23 +227,13 @@ def _attempt(path: Location, read: Callable[[Checkpoint], _T]) -> tuple[_T | Non
     return (None, fault or "in another process") if processes.any_process(fault is not None) else (result, None)
 
 
-def _check_reachable(path: BucketPath) -> None:
-    """Raises if the bucket withholds any of a checkpoint. Orbax's errors do not tell that from damage."""
-
-    def probe(each: BucketPath) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            each.holds(b"\0", 0)
-
-    in_parallel(probe, path.objects())
-
-
 def read_latest(directory: Location, read: Callable[[Checkpoint], _T]) -> _T | None:
-    """What `read` makes of the newest checkpoint that is whole, or None if there has been no checkpoint."""
+    """Returns `read(checkpoint)` for the newest readable checkpoint, or None if there has been no checkpoint."""
     faults: list[str] = []
     for path in _newest_first(directory):
         result, fault = _attempt(path, read)
-        if fault and isinstance(path, BucketPath):
-            processes.together(functools.partial(_check_reachable, path))
+        if fault:  # Orbax's errors do not tell damage from a refusal or a transient error
+            processes.together(functools.partial(storage.check_readable, path))
             result, fault = _attempt(path, read)
         if not fault:
             for message in faults:
@@ -277,10 +249,10 @@ class Saver:
     """Writes checkpoints in the background, reads each back, and removes an old one only once a new one is whole."""
 
     def __init__(self, directory: Location, weights: Any, latest_step: int = 0) -> None:
-        """`weights` shows the sizes to come. Checkpoints after `latest_step` were unreadable, and are set aside."""
+        """`weights` gives the arrays' sizes. Checkpoints after `latest_step` were unreadable, and are renamed."""
         self._directory, self._saved_at, self._saved_bytes = directory, -math.inf, 0
         self._unchecked: Checkpoint | None = None
-        self._is_proven = False
+        self._has_read_back = False
         budget = int(_SHARE_OF_HOST * capacity.free_on_host())
         self._waits = processes.any_process(
             _COPIES_OF_WEIGHTS * capacity.size_of(weights) / jax.process_count() > budget
@@ -290,16 +262,13 @@ class Saver:
             with storage.reporting_write_faults(directory):
                 for path in _newest_first(directory):
                     if int(path.name) > latest_step:
-                        _set_aside(path)
+                        storage.rename_folder(path, f"damaged-{path.name}-{uuid.uuid4().hex[:6]}")
 
         processes.on_leader(set_aside)
         with self._reporting_faults(), contextlib.ExitStack() as stack:
-            target = directory
-            if isinstance(directory, Path):
-                directory.mkdir(parents=True, exist_ok=True)
-                target = stack.enter_context(storage.plain_name(directory))
+            directory.mkdir(parents=True, exist_ok=True)
             self._checkpointer = ocp.training.Checkpointer(
-                str(target),
+                str(stack.enter_context(storage.plain_name(directory))),
                 context=_saving(weights, budget if self._waits else None),
                 preservation_policy=ocp.training.preservation_policies.LatestN(KEPT),
                 cleanup_tmp_directories=True,
@@ -345,19 +314,19 @@ class Saver:
                 self._closing.close()
 
     def _finish(self, checkpoint: Checkpoint) -> None:
-        """Training waits for this. So one member is read from the first save, and only the index of later ones."""
+        """Waits for a save and reads it back: one member of the first, and only the index of later ones, for speed."""
         with self._reporting_faults():
             self._checkpointer.wait()
         if not processes.is_leader():
             return
         with self._reporting_faults("it cannot be read back: "), _readable(checkpoint.path) as path:
             for part, shapes in checkpoint.shapes.items():
-                if self._is_proven:
+                if self._has_read_back:
                     _open_arrays(path / part, _array_names(shapes)[-1:])
                 else:
                     for _ in dataclasses.replace(checkpoint, path=path).arrays(part, [0]):
                         pass
-        self._is_proven = True
+        self._has_read_back = True
 
     @contextlib.contextmanager
     def _reporting_faults(self, stage: str = "") -> Iterator[None]:
@@ -366,5 +335,5 @@ class Saver:
         except Exception as error:
             raise UserError(
                 f"Cannot write a checkpoint in {self._directory} ({stage}{_cause(error)}). Earlier ones are intact: "
-                "mend that, then run the same command to resume."
+                "fix that, then run the same command to resume."
             ) from error

@@ -6,12 +6,11 @@ Jobs that run at the same time must have different shards of the same number, or
 import contextlib
 import dataclasses
 import uuid
-from pathlib import Path
 
 import filelock
 
 from rnli_jax.config.shards import Shard
-from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.storage import Location
 from rnli_jax.util.errors import UserError
 
 
@@ -23,12 +22,12 @@ def _is_of_another_split(name: str, shard: Shard) -> bool:
     return name.startswith("shard-") and not name.endswith(f"-of-{shard.total}")
 
 
-def lock_shard(locks: Path, shard: Shard, folder: object) -> contextlib.AbstractContextManager[object]:
+def lock_shard(locks: Location, shard: Shard, folder: object) -> contextlib.AbstractContextManager[object]:
     """On a disk, the first job holds a lock that dies with its process, and any other is refused at once."""
 
     def acquire(name: str) -> contextlib.AbstractContextManager[object]:
         try:
-            return filelock.FileLock(locks / name).acquire(blocking=False)
+            return filelock.FileLock(str(locks / name)).acquire(blocking=False)
         except filelock.Timeout:
             part = "" if name == _name(Shard()) else f"{name.replace('-', ' ')} "
             raise UserError(
@@ -44,14 +43,14 @@ def lock_shard(locks: Path, shard: Shard, folder: object) -> contextlib.Abstract
 
 @dataclasses.dataclass(frozen=True)
 class BucketClaim:
-    """In a bucket, nothing tells a live job from a killed one. So the newest takes over, and any other stops."""
+    """A token in a bucket, where a lock would outlive a killed job. The newest job's token wins, and others stop."""
 
-    locks: BucketPath
+    locks: Location
     shard: Shard
     token: bytes = dataclasses.field(default_factory=lambda: uuid.uuid4().hex.encode())
 
     @property
-    def _path(self) -> BucketPath:
+    def _path(self) -> Location:
         return self.locks / _name(self.shard)
 
     def take(self) -> None:

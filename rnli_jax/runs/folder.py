@@ -4,18 +4,14 @@ import contextlib
 import dataclasses
 import os
 import re
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
-
-import filelock
 
 from rnli_jax import storage
 from rnli_jax.config.shards import Shard
 from rnli_jax.runs import claims
 from rnli_jax.runs.record import Provenance, Record
 from rnli_jax.storage import Location
-from rnli_jax.storage.bucket_path import BucketPath, in_parallel
 from rnli_jax.util.errors import UserError
 
 _T = TypeVar("_T")
@@ -64,18 +60,15 @@ def check_bucket_name(url: str) -> None:
 
 
 class RunFolder:
-    def __init__(self, workdir: str | os.PathLike[str] | BucketPath) -> None:
-        self._typed = str(workdir) if isinstance(workdir, BucketPath) else os.fspath(workdir)
+    def __init__(self, workdir: str | os.PathLike[str] | Location) -> None:
+        self._typed = os.fspath(workdir) if isinstance(workdir, os.PathLike) else str(workdir)
         if not self._typed:
             raise UserError("A run folder must be a local path or a gs:// URL, not ''.")
         self.path = storage.locate(workdir)
+        self.in_bucket = storage.in_bucket(self.path)
         if self.in_bucket:
             check_bucket_name(self._typed)
         self._claim: claims.BucketClaim | None = None
-
-    @property
-    def in_bucket(self) -> bool:
-        return isinstance(self.path, BucketPath)
 
     def __str__(self) -> str:
         return self._typed
@@ -105,7 +98,7 @@ class RunFolder:
         return self.path / "run.json"
 
     def find_record(self) -> Record | None:
-        """The run that is here, or None if one may be started here."""
+        """The folder's `run.json`, or None if a new run may be started here."""
         # In this order, since another job may be starting the folder, and it writes its record first.
         found = [name for name, there in zip(_OWN_ENTRIES, self.map(self._has, _OWN_ENTRIES), strict=True) if there]
         if self._has(self._record.name):
@@ -115,12 +108,10 @@ class RunFolder:
         return None
 
     def _has(self, name: str) -> bool:
-        path = self.path / name
-        return path.exists() if isinstance(path, BucketPath) else os.path.lexists(path)
+        return storage.lexists(self.path / name)
 
-    def map(self, task: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
-        """Does a small task in the folder for each item. In a bucket they overlap, to hide their round trips."""
-        return in_parallel(task, items) if self.in_bucket else list(map(task, items))
+    def map(self, task: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
+        return storage.map_requests(self.path, task, items)
 
     def read_record(self) -> Record:
         if not self._has(self._record.name):
@@ -145,8 +136,7 @@ class RunFolder:
         storage.revise_json(self._record, checked)
 
     def blocks(self) -> list[BlockFolder]:
-        parent = self.path / "blocks"
-        paths: list[Location] = list(parent.iterdir() if isinstance(parent, BucketPath) else parent.glob("*"))
+        paths: Iterable[Location] = (self.path / "blocks").glob("*")
         return sorted(filter(None, self.map(_find_block, paths)), key=lambda block: block.members[0])
 
     def block(self, members: Sequence[int]) -> BlockFolder:
@@ -160,49 +150,31 @@ class RunFolder:
 
     def drop_block(self, block: BlockFolder) -> None:
         """Removes a block that saved nothing. The caller must be in `shared_files`."""
-        if isinstance(block.path, BucketPath):
-            # Another job may drop it too, and begin its own there. Only the objects of the old one may go.
-            objects = block.path.objects()
-            if _find_block(block.path) == block:
-                for path, generation in objects.items():
-                    path.unlink(generation)
-        else:
-            with storage.reporting_write_faults(block.path):
-                shutil.rmtree(block.path)
+        storage.remove_folder(block.path, lambda: _find_block(block.path) == block)
 
-    @contextlib.contextmanager
-    def claim(self, shard: Shard = _WHOLE) -> Iterator[None]:
-        """Holds one shard of a local folder, or refuses at once. In a bucket, see `take_over`."""
-        with contextlib.ExitStack() as stack:
-            if not isinstance(self.path, BucketPath):
-                with self.shared_files():
-                    stack.enter_context(claims.lock_shard(self.path / _LOCKS, shard, self))
-            yield
+    def claim(self, shard: Shard = _WHOLE) -> contextlib.AbstractContextManager[object]:
+        """Locks one shard of a local folder, or raises at once if another job has it. In a bucket, see `take_over`."""
+        if self.in_bucket:
+            return contextlib.nullcontext()
+        with self.shared_files():
+            return claims.lock_shard(self.path / _LOCKS, shard, self)
 
     def take_over(self, shard: Shard) -> None:
-        """In a bucket, tells any older job on these members to stop. It is for a job that has passed every check."""
-        if isinstance(self.path, BucketPath):
+        """In a bucket, tells any older job on these members to stop. Call it only once every check has passed."""
+        if self.in_bucket:
             self._claim = claims.BucketClaim(self.path / _LOCKS, shard)
             self._claim.take()
 
     def check_claim(self) -> None:
-        """Stops a job from which another has taken over."""
+        """Raises if a newer job has taken over."""
         if self._claim:
             self._claim.check()
 
-    @contextlib.contextmanager
-    def shared_files(self, kind: str = "shared") -> Iterator[None]:
-        """Waits for a turn at some files that all the jobs in this folder write.
-
-        A bucket has no turns, so each write to such a file must also be conditional, as `storage.revise_json` is.
-        """
-        if isinstance(self.path, BucketPath):
-            yield
-        else:
-            with storage.reporting_write_faults(self.path), filelock.FileLock(self.path / _LOCKS / kind):
-                yield
+    def shared_files(self, kind: str = "shared") -> contextlib.AbstractContextManager[None]:
+        """The `storage.lock` for a kind of files that all the jobs in this folder write."""
+        return storage.lock(self.path, f"{_LOCKS}/{kind}")
 
 
 def _find_block(path: Location) -> BlockFolder | None:
-    listing = storage.find_json(path / "block.json", "members")
-    return BlockFolder(path, listing["members"], Shard(*listing.get("shard", ()))) if listing else None
+    listing = storage.find_json(path / "block.json", "members", "shard")
+    return BlockFolder(path, listing["members"], Shard(*listing["shard"])) if listing else None

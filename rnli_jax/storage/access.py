@@ -1,26 +1,25 @@
 """Whether a bucket may be contacted, and how.
 
-There are three clients. Ours is google-cloud-storage, which has conditional writes. Orbax and TFDS list and write
-small files through gcsfs, and Orbax moves arrays through TensorStore.
+This package, Orbax and TFDS all use gcsfs. Orbax also moves arrays through TensorStore.
 """
 
-import contextlib
 import functools
 import importlib.util
 import ipaddress
+import logging
 import os
+import re
 import textwrap
 import threading
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 from rnli_jax.util.errors import UserError, missing_extra
 from rnli_jax.util.offline import is_offline
 
 SCHEME = "gs://"
-# How long a request is retried after faults that may pass.
-PATIENCE_SECONDS = 120.0
+RETRY_SECONDS = 120.0  # after transient errors
 
 _EMULATOR = "STORAGE_EMULATOR_HOST"
 _MAKING_CLIENT = threading.Lock()
@@ -28,6 +27,10 @@ _MAKING_CLIENT = threading.Lock()
 
 class ChangedError(Exception):
     """A conditional request was refused, since another job has written the object."""
+
+
+class DeniedError(UserError):
+    """The credentials lack a permission."""
 
 
 def _emulator() -> str | None:
@@ -48,7 +51,7 @@ def is_forbidden() -> bool:
 
 
 def emulator_environment(address: str) -> dict[str, str]:
-    """What keeps every client to an emulator. Some would still ask Google for credentials, or for the data itself."""
+    """Variables that point every client at an emulator, and keep it from asking Google for credentials or data."""
     return {
         _EMULATOR: address,
         "TENSORSTORE_GCS_HTTP_URL": address,
@@ -66,10 +69,12 @@ def prepare(url: str) -> None:
     """Sets up every client for the whole process, or refuses the URL. It makes no connection."""
     if is_forbidden():
         raise UserError(f"{url} is in a bucket, and RNLI_OFFLINE forbids contacting it.")
-    if importlib.util.find_spec("gcsfs") is None:  # which needs the others
-        raise missing_extra(f"{url} needs gcsfs and google-cloud-storage", "gcs")
+    if importlib.util.find_spec("gcsfs") is None:
+        raise missing_extra(f"{url} needs gcsfs", "gcs")
     import fsspec.config
 
+    os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")  # which would probe the metadata server
+    logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # it logs a traceback with each error that it raises
     options = fsspec.config.conf.setdefault("gcs", {})
     # gcsfs would remember each listing for good, and so miss what TensorStore and the other processes write.
     options["use_listings_cache"] = False
@@ -78,61 +83,42 @@ def prepare(url: str) -> None:
         options["token"] = "anon"
 
 
-def client() -> Any:
-    with _MAKING_CLIENT:  # or each of several threads would look for credentials
-        return _client(_emulator())
-
-
 @functools.cache
-def _client(emulator: str | None) -> Any:
-    from google.cloud import storage  # an extra
+def _filesystem(emulator: str | None) -> Any:
+    from gcsfs.core import GCSFileSystem  # an extra
 
-    return storage.Client(project=None)  # objects need no project, and a user's credentials may name none
-
-
-def retry() -> Any:
-    from google.cloud.storage.retry import DEFAULT_RETRY
-
-    return DEFAULT_RETRY.with_delay(initial=0.25, maximum=15).with_timeout(PATIENCE_SECONDS)
+    # With no method named, gcsfs would go on anonymously where it finds no credentials.
+    return GCSFileSystem(token="anon" if emulator else "google_default", use_listings_cache=False)
 
 
-@contextlib.contextmanager
-def reporting_faults(url: object, action: str) -> Iterator[None]:
-    """A missing object is a `FileNotFoundError`. Any other fault is a `UserError`, so none passes for absence."""
-    import requests
-    import urllib3
-    from google.api_core import exceptions as api
-    from google.auth import exceptions as auth
-    from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
+def request(url: object, action: str, call: Callable[[Any], Any]) -> Any:
+    """Calls `call` with the gcsfs file system, and retries it after transient errors.
 
-    refusal = f"Cannot {action} {url}"
-    passing = (api.RetryError, api.ServerError, auth.TransportError, DataCorruption, InvalidResponse, ConnectionError)
+    A missing object is a `FileNotFoundError`. Any other failure is a `UserError`, so none is mistaken for absence.
+    """
+    from gcsfs.retry import GenerationMismatchError, is_retriable
+    from google.api_core.retry import Retry
+    from google.auth.exceptions import DefaultCredentialsError
+
     try:
-        yield
-    except api.PreconditionFailed as error:
+        with _MAKING_CLIENT:  # or each of several threads would look for credentials
+            filesystem = _filesystem(_emulator())
+        return Retry(is_retriable, maximum=15, timeout=RETRY_SECONDS)(call)(filesystem)
+    except (FileExistsError, GenerationMismatchError) as error:
         raise ChangedError(url) from error
-    except api.NotFound as error:
+    except FileNotFoundError as error:
         if action in ("list", "write"):
-            raise UserError(f"{refusal}: there is no such bucket.") from error
+            raise UserError(f"Cannot {action} {url}: there is no such bucket.") from error
         raise FileNotFoundError(2, "No such object", str(url)) from error
-    except auth.DefaultCredentialsError as error:
+    except DefaultCredentialsError as error:
         raise UserError(
-            f"{refusal}: there are no Google credentials. Run: gcloud auth application-default login"
+            f"Cannot {action} {url}: there are no Google credentials. Run: gcloud auth application-default login"
         ) from error
-    except (api.Forbidden, api.Unauthorized) as error:
-        raise UserError(f"{refusal}: access is denied ({_gist(error)}).") from error
-    except (*passing, requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise UserError(
-            f"{refusal}: the storage service keeps failing ({_gist(error)}). Run the same command again later."
-        ) from error
-    except (api.GoogleAPIError, auth.GoogleAuthError) as error:
-        raise UserError(f"{refusal}: {_gist(error)}.") from error
-
-
-def _gist(error: BaseException) -> str:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    if (response := getattr(error, "response", None)) is not None and not hasattr(error, "message"):
-        return f"{response.status_code} {response.reason}"
-    words = (word for word in str(error).split() if "://" not in word)
-    return textwrap.shorten(" ".join(words), 240) or type(error).__name__
+    except Exception as error:  # gcsfs's own, aiohttp's and google-auth's
+        cause = error.__cause__ or error
+        gist = textwrap.shorten(re.sub(r"\S*://\S*", "", str(cause)), 240) or type(cause).__name__
+        if str(cause).startswith("Forbidden") or getattr(cause, "code", None) == 401:
+            raise DeniedError(f"Cannot {action} {url}: access is denied ({gist}).") from error
+        if is_retriable(cause):
+            gist = f"the storage service keeps failing ({gist}). Run the same command again later"
+        raise UserError(f"Cannot {action} {url}: {gist}.") from error

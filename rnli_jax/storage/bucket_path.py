@@ -6,31 +6,20 @@ that number, with 0 for "absent". That takes the place of locks, which would out
 
 import contextlib
 import dataclasses
+import fnmatch
 import io
 import posixpath
 import random
-import re
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any, Literal, Self, TypeVar
+from collections.abc import Callable, Iterator
+from typing import IO, Any, Literal, Self
 
-from rnli_jax.storage import access
-from rnli_jax.storage.access import SCHEME, ChangedError
+from rnli_jax.storage.access import SCHEME, ChangedError, request
 from rnli_jax.util.errors import UserError
 
-_T = TypeVar("_T")
-_R = TypeVar("_R")
-
-_AT_ONCE = 8  # the client keeps ten connections, and makes some requests of its own
 _ATTEMPTS = 40
-
-
-def in_parallel(task: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
-    """For requests, whose time is mostly spent waiting."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(task, items))
+_CONTENT_TYPES = {".html": "text/html", ".json": "application/json"}
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -39,23 +28,6 @@ class BucketPath:
 
     bucket: str
     key: str = ""
-
-    @classmethod
-    def parse(cls, url: str) -> Self:
-        path = cls.named(url)
-        access.prepare(url)
-        return path
-
-    @classmethod
-    def named(cls, url: str) -> Self:
-        """Checks the name alone, for a path that another machine will open."""
-        bucket, _, key = url.removeprefix(SCHEME).partition("/")
-        parts = [part for part in key.split("/") if part]
-        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*[a-z0-9]", bucket) or {".", ".."} & set(parts):
-            raise UserError(f"{url} is not of the form gs://BUCKET/PATH, with a lower-case BUCKET and no . or .. part.")
-        if not key.isprintable():
-            raise UserError(f"{url!r} has a character that an object's name cannot have.")
-        return cls(bucket, "/".join(parts))
 
     def __str__(self) -> str:
         return f"{SCHEME}{self.bucket}/{self.key}".removesuffix("/")
@@ -81,79 +53,72 @@ class BucketPath:
     def _prefix(self) -> str:
         return f"{self.key}/" if self.key else ""
 
-    def _blob(self) -> Any:
-        return access.client().bucket(self.bucket).blob(self.key)
+    def _call(self, action: str, method: str, route: str = "", **options: Any) -> Any:
+        """One request of the JSON API. gcsfs's `rm_file` and `merge` take no condition, and its `info` makes three."""
+        route = "b/{}/o/{}" + route
+        return request(self, action, lambda gcs: gcs.call(method, route, self.bucket, self.key, **options))
 
-    def _list(self, **options: Any) -> Any:
-        return access.client().list_blobs(self.bucket, prefix=self._prefix, retry=access.retry(), **options)
+    def _list(self, method: Literal["ls", "find"], **options: Any) -> Any:
+        """By prefix, since gcsfs's listing of a path does not tell a missing bucket from a missing folder."""
+        return request(self, "list", lambda gcs: getattr(gcs, method)(self.bucket, prefix=self._prefix, **options))
+
+    def _at(self, name: str) -> Self:
+        """The path that gcsfs calls `BUCKET/KEY`."""
+        return dataclasses.replace(self, key=name.partition("/")[2])
 
     def status(self) -> tuple[int, int]:
         """The object's generation and size, which are both 0 if there is none."""
         if self.key:
-            with contextlib.suppress(FileNotFoundError), access.reporting_faults(self, "read"):
-                blob = self._blob()
-                blob.reload(retry=access.retry())
-                return blob.generation, blob.size
+            with contextlib.suppress(FileNotFoundError):
+                info = self._call("read", "GET", json_out=True)
+                return int(info["generation"]), int(info["size"])
         return 0, 0
 
-    def generation(self) -> int:
-        return self.status()[0]
-
     def is_file(self) -> bool:
-        return bool(self.generation())
+        return bool(self.status()[0])
 
     def is_dir(self) -> bool:
-        with access.reporting_faults(self, "list"):
-            return any(True for _ in self._list(max_results=1))
+        return bool(self._list("ls", max_results=1))
 
     def exists(self) -> bool:
         return self.is_file() or self.is_dir()
 
     def iterdir(self) -> list[Self]:
         """A folder that is absent is empty."""
-        with access.reporting_faults(self, "list"):
-            listing = self._list(delimiter="/")
-            keys = {blob.name for blob in listing} | listing.prefixes
-        return [dataclasses.replace(self, key=key.rstrip("/")) for key in sorted(keys - {self._prefix})]
+        return [path for path in map(self._at, self._list("ls")) if path.key]  # a folder's own marker has no key
+
+    def glob(self, pattern: str) -> list[Self]:
+        """Matches only the folder's own entries."""
+        return [path for path in self.iterdir() if fnmatch.fnmatchcase(path.name, pattern)]
 
     def objects(self) -> dict[Self, int]:
         """The generation of every object in the folder, at any depth, but for the markers of empty folders."""
-        with access.reporting_faults(self, "list"):
-            blobs = [blob for blob in self._list() if not blob.name.endswith("/")]
-        return {dataclasses.replace(self, key=blob.name): blob.generation for blob in blobs}
+        found = self._list("find", detail=True)
+        return {self._at(name): int(info["generation"]) for name, info in found.items() if not name.endswith("/")}
 
     def read_bytes(self) -> bytes:
-        with access.reporting_faults(self, "read"):
-            return self._blob().download_as_bytes(retry=access.retry())
+        return request(self, "read", lambda gcs: gcs.cat_file(str(self)))
 
     def open(self, mode: Literal["rb"]) -> IO[bytes]:
         return io.BytesIO(self.read_bytes())
 
-    def download(self, stream: IO[bytes], generation: int) -> None:
-        with access.reporting_faults(self, "read"):
-            self._blob().download_to_file(stream, if_generation_match=generation, retry=access.retry())
+    def download(self, file: str, generation: int) -> None:
+        request(self, "fetch", lambda gcs: gcs.get_file(str(self), file, generation=generation, concurrency=1))
 
     def write_bytes(self, content: bytes, generation: int | None = None) -> None:
-        kind = {".html": "text/html", ".json": "application/json"}.get(posixpath.splitext(self.key)[1])
-        with access.reporting_faults(self, "write"):
-            self._blob().upload_from_string(
-                content, kind or "application/octet-stream", if_generation_match=generation, retry=access.retry()
-            )
+        options = {"content_type": _CONTENT_TYPES.get(posixpath.splitext(self.key)[1])}
+        request(self, "write", lambda gcs: gcs.pipe_file(str(self), content, if_generation_match=generation, **options))
 
-    def copy(self, target: Self) -> None:
-        """On the server, which may take several requests."""
-        with access.reporting_faults(self, "copy"):
-            source, copy, token = self._blob(), target._blob(), None
-            while token := copy.rewrite(source, token, retry=access.retry())[0]:
-                pass
+    def mkdir(self, parents: bool, exist_ok: bool) -> None:
+        """Does nothing: a folder exists once it has an object."""
 
     def unlink(self, generation: int | None = None) -> None:
         """Does nothing if the object is gone, or has another generation than the one given."""
-        with contextlib.suppress(FileNotFoundError, ChangedError), access.reporting_faults(self, "remove"):
-            self._blob().delete(if_generation_match=generation, retry=access.retry())
+        with contextlib.suppress(FileNotFoundError, ChangedError):
+            self._call("remove", "DELETE", ifGenerationMatch=generation)
 
     def attempts(self) -> Iterator[None]:
-        """Turns at a change to this object that other jobs may forestall."""
+        """Yields once for each try at a conditional change to this object, with a random backoff in between."""
         for attempt in range(_ATTEMPTS):
             yield
             time.sleep(random.uniform(0, min(0.05 * 2**attempt, 5)))
@@ -170,28 +135,26 @@ class BucketPath:
                 return
 
     def append(self, content: bytes) -> None:
-        """Once, whichever other jobs append too. The server joins the two parts, so the old one does not travel."""
+        """Appends exactly once, even if other jobs append too. Only the new part is uploaded."""
         tail = self.with_name(f".{self.name}.{uuid.uuid4().hex}")
         tail.write_bytes(content)
         for _ in self.attempts():
             generation, size = self.status()
+            sources = [{"name": part.key} for part in ([self, tail] if generation else [tail])]
+            body = {"sourceObjects": sources, "destination": {"name": self.key}}
             try:
-                with access.reporting_faults(self, "append to"):
-                    parts = [self._blob(), tail._blob()] if generation else [tail._blob()]
-                    self._blob().compose(parts, if_generation_match=generation, retry=access.retry())
+                self._call("append to", "POST", "/compose", json=body, ifGenerationMatch=generation)
                 break
             except ChangedError:
-                # A request whose answer was lost is sent again, and then finds its own change in the way.
+                # A request whose answer was lost is sent again, and then conflicts with its own change.
                 if self.holds(content, size):
                     break
         tail.unlink()
 
     def holds(self, content: bytes, start: int) -> bool:
-        """Whether the object has these bytes at that place. Only they are fetched."""
+        """Whether the object has these bytes at that offset. Only they are fetched."""
         end = start + len(content)
-        if self.status()[1] < end:
-            return False
-        with access.reporting_faults(self, "read"):
-            return content == self._blob().download_as_bytes(
-                start=start, end=end - 1, checksum=None, retry=access.retry()
-            )
+        with contextlib.suppress(FileNotFoundError):
+            if self.status()[1] >= end:
+                return content == request(self, "read", lambda gcs: gcs.cat_file(str(self), start, end))
+        return False

@@ -1,9 +1,11 @@
 """A bucket may keep, and bill, what is deleted from it. There, large checkpoints are saved less often."""
 
+import contextlib
 import functools
 
 from rnli_jax.storage import access
 from rnli_jax.storage.bucket_path import BucketPath
+from rnli_jax.util.errors import UserError
 
 _GIB = 1 << 30
 _LONGEST_MINUTES = 60.0
@@ -11,22 +13,18 @@ _LONGEST_MINUTES = 60.0
 
 @functools.cache
 def keeps_deleted(bucket: str) -> bool:
-    """Whether soft delete or versioning is on. A bucket that will not say has Google's default, which is on."""
-    from google.api_core import exceptions as api
-
-    client = access.client()
-    with access.reporting_faults(BucketPath(bucket), "list"):
-        try:
-            settings = client.get_bucket(bucket, retry=access.retry())
-            return bool(settings.soft_delete_policy.retention_duration_seconds or settings.versioning_enabled)
-        except api.Forbidden:
-            pass
-        # roles/storage.objectAdmin cannot read the settings. But only a bucket with soft delete allows this listing.
-        try:
-            list(client.list_blobs(bucket, soft_deleted=True, max_results=1, retry=access.retry()))
-        except (api.BadRequest, api.Forbidden) as error:
-            return isinstance(error, api.Forbidden)
-        return True
+    """Whether soft delete or versioning is on. If that cannot be read, it is taken to be on, as by default."""
+    url = BucketPath(bucket)
+    with contextlib.suppress(access.DeniedError):
+        settings = access.request(url, "list", lambda gcs: gcs.call("GET", "b/{}", bucket, json_out=True))
+        seconds = int(settings.get("softDeletePolicy", {}).get("retentionDurationSeconds", 0))
+        return bool(seconds or settings.get("versioning", {}).get("enabled"))
+    # roles/storage.objectAdmin cannot read the settings. But only a bucket with soft delete allows this listing.
+    try:
+        access.request(url, "list", lambda gcs: gcs.call("GET", "b/{}/o", bucket, softDeleted="true", maxResults=1))
+    except UserError as error:  # gcsfs gives a bad request in either of two forms
+        return not (isinstance(error.__cause__, ValueError) or getattr(error.__cause__, "code", None) == 400)
+    return True
 
 
 def minutes_between_saves(folder: object, minutes: float, checkpoint_bytes: int) -> float:

@@ -45,6 +45,15 @@ def test_a_file_is_fetched_once_for_each_generation(bucket):
         load_dataset("https://example.invalid/a.jsonl")
 
 
+def test_an_object_that_changes_as_it_is_fetched_leaves_no_copy(bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("RNLI_CACHE_DIR", str(tmp_path))
+    bucket.put("a.jsonl", jsonl("One."))
+    bucket.before = lambda request: request.query.get("alt") == "media" and bucket.put("a.jsonl", jsonl("Two."))
+    with pytest.raises(UserError, match="changed while it was being read"):
+        load_dataset("gs://bucket/a.jsonl")
+    assert not any(path.stat().st_size for path in (tmp_path / "buckets/bucket").iterdir())
+
+
 def test_a_copy_is_private_and_goes_with_its_object_or_once_long_unused(bucket, tmp_path, monkeypatch):
     def kept():
         files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]

@@ -96,7 +96,7 @@ def local_copy(folder: "epath.Path", names: Sequence[str]) -> Path:
     mirror = private_folder("tfds") / hashlib.sha256(str(folder).encode()).hexdigest()[:24]
 
     def fetch(name: str, copy: IO[bytes]) -> None:
-        with (folder / name).open("rb") as source:
+        with reporting_faults(folder), (folder / name).open("rb") as source:
             shutil.copyfileobj(source, copy)
 
     for name in names:

@@ -6,8 +6,8 @@ import hashlib
 import re
 import shlex
 
+from rnli_jax import storage
 from rnli_jax.runs.folder import check_bucket_name
-from rnli_jax.storage.bucket_path import BucketPath
 from rnli_jax.util import cli
 from rnli_jax.util.errors import UserError
 
@@ -54,7 +54,7 @@ class Location:
                 "The workers share no disk, and lose their own when they are preempted."
             )
         # The workers would refuse these, but only once they were paid for.
-        BucketPath.named(workdir)
+        storage.check_url(workdir)
         check_bucket_name(workdir)
         if not re.fullmatch(r"[a-z]+(-[a-z0-9]+){2,}", arguments.zone):
             raise UserError(f"--zone must be a zone such as us-west4-a, not {arguments.zone!r}.")
