@@ -233,7 +233,7 @@ def test_only_a_demo_starts_without_wordnet_and_only_if_told_to(bare, pairs, mon
         build(pairs)
     monkeypatch.setenv("RNLI_WORDNET", "none")
     (bare / "vectors.txt").write_text("hot 0.1 0.2\ncold 0.3 0.4\n")
-    with pytest.raises(UserError, match="will not do for training"):
+    with pytest.raises(UserError, match="cannot be used to train"):
         build(pairs, str(bare / "vectors.txt"))
     build(pairs).save(bare / "run")
     WordNetFeaturizer.load(bare / "run").check_can_train()
@@ -254,7 +254,7 @@ def test_a_run_that_began_with_wordnet_does_not_train_on_without_it(bare, pairs,
         rnli_jax.train(config, bare / "run")
     monkeypatch.setattr("rnli_jax.experiment.job.train_block", None)
     monkeypatch.setenv("RNLI_WORDNET", "none")
-    with pytest.raises(UserError, match="will not do for training"):
+    with pytest.raises(UserError, match="cannot be used to train"):
         rnli_jax.train(config, bare / "run")
 
 

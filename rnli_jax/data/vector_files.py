@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from rnli_jax.data.files import Line, TextFile, open_stream, read_lines, read_start
 from rnli_jax.util.errors import UserError
 
-Batch = tuple[Sequence[bytes], NDArray[np.float32]]  # words, and a row for each
+Rows = tuple[Sequence[bytes], NDArray[np.float32]]  # words, and their vectors
 
 _BATCH_BYTES = 2 << 20
 _LINE_OVERHEAD_BYTES = 100  # about what Python spends on a line, which counts when lines are short
@@ -27,7 +27,7 @@ _HEADER = re.compile(rb"\s*(\d{1,19})\s+(\d{1,6})\s*")
 _NOT_TEXT = re.compile(r"[\0-\x08\x0e-\x1f\ufffd]")
 
 
-def read_vectors(file: TextFile) -> Iterator[Batch]:
+def read_vectors(file: TextFile) -> Iterator[Rows]:
     """The file's words and their vectors, in order, a batch of a few megabytes at a time."""
     head, _, rest = read_start(file).partition(b"\n")
     if (header := _HEADER.fullmatch(head)) and _is_binary(rest):
@@ -57,7 +57,7 @@ def _is_binary(start: bytes) -> bool:
     return 10 * len(_NOT_TEXT.findall(start.decode(errors="replace"))) > len(start)
 
 
-def _read_binary(file: TextFile, dim: int) -> Iterator[Batch]:
+def _read_binary(file: TextFile, dim: int) -> Iterator[Rows]:
     """Reads word2vec's binary rows: a word, a space, its floats and, from some writers, a line feed."""
     row = re.compile(rb"\n?([^ ]{,1000}) (.{%d})" % (4 * dim), re.DOTALL)
     with open_stream(file) as stream:
@@ -77,10 +77,10 @@ def _read_binary(file: TextFile, dim: int) -> Iterator[Batch]:
         raise UserError(f"{file} is cut short, or its rows are not each a word and {dim} finite binary numbers.")
 
 
-def _parse_in_threads(file: TextFile, lines: Iterator[Line], dim: int, has_header: bool) -> Iterator[Batch]:
+def _parse_in_threads(file: TextFile, lines: Iterator[Line], dim: int, has_header: bool) -> Iterator[Rows]:
     """Arrow parses without the GIL. `Executor.map` is not used, since it would read the whole file first."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        pending: collections.deque[Future[Batch]] = collections.deque()
+        pending: collections.deque[Future[Rows]] = collections.deque()
         while batch := _next_lines(lines):
             pending.append(pool.submit(_parse_batch, file, batch, dim, has_header))
             if len(pending) > _THREADS:
@@ -98,7 +98,7 @@ def _next_lines(lines: Iterator[Line]) -> list[Line]:
     return batch
 
 
-def _parse_batch(file: TextFile, batch: list[Line], dim: int, has_header: bool) -> Batch:
+def _parse_batch(file: TextFile, batch: list[Line], dim: int, has_header: bool) -> Rows:
     # Nearly every batch is regular: each line is a word and `dim` numbers, one space apart.
     words, _, numbers = zip(*(text.rstrip().partition(b" ") for _, text in batch), strict=True)
     if (matrix := _parse_numbers(numbers, dim)) is not None:

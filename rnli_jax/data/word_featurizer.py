@@ -62,7 +62,7 @@ class WordFeaturizer(Featurizer):
     def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded:
         source = None
         if new_words := self.vocabulary.new_words(dataset.words):
-            source = find_source(f"The text has words that the run has not met, such as {new_words[0]!r}")
+            source = find_source(f"The text has words that are new to the run, such as {new_words[0]!r}")
         return dataclasses.replace(encode(dataset, self.vocabulary, max_length, source), architecture=self.architecture)
 
     @property

@@ -26,7 +26,7 @@ from rnli_jax.util.errors import UserError
 
 _TINY = BertConfig(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64)
 _SPECIAL_TOKENS = 3  # in a pair
-_PIECES_PER_TOKEN = 1.1
+_PIECES_PER_TOKEN = 1.1  # what `rnli plan` assumes
 _LOW_COVERAGE = 90.0
 
 _Lengths = NDArray[np.int32]
@@ -68,17 +68,9 @@ def _pair_limit(sizes: BertConfig, max_length: int) -> tuple[int, str]:
     return limit, name
 
 
-def _encoded(
-    data: Dataset | Encoded,
-    premises: Ragged,
-    hypotheses: Ragged,
-    sizes: BertConfig,
-    coverage: float = 100,
-    cut: int = 0,
-) -> Encoded:
-    rows = sizes.vocab_size  # all of them trained, so the table has no frozen vectors
-    table = WordTable(np.zeros((rows, 0), np.float32), np.arange(rows, dtype=np.int32))
-    return Encoded(data.name, premises, hypotheses, data.labels, data.label_names, table, coverage, rows, sizes, cut)
+def _word_table(sizes: BertConfig) -> WordTable:
+    """Every row is trained, so there are no frozen vectors."""
+    return WordTable(np.zeros((sizes.vocab_size, 0), np.float32), np.arange(sizes.vocab_size, dtype=np.int32))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -90,6 +82,7 @@ class BertFeaturizer(Featurizer):
     name = "bert"
     extra = "bert"
     source_key = "model.pretrained"
+    is_path = staticmethod(files.is_local)
 
     @staticmethod
     def open_source(spec: str) -> FeatureSource:
@@ -100,10 +93,6 @@ class BertFeaturizer(Featurizer):
             return PretrainedEncoder.open(spec)
         except UserError as error:
             raise type(error)(f"model.pretrained={spec}: {error}") from error
-
-    @staticmethod
-    def is_path(spec: str) -> bool:
-        return files.is_local(spec)
 
     @classmethod
     def stand_in(cls, spec: str, train: Encoded, max_length: int) -> tuple[Encoded, str]:
@@ -118,7 +107,8 @@ class BertFeaturizer(Featurizer):
             Ragged.from_lengths(np.resize(side.values % rows, (lengths + 2).sum()), lengths + 2)
             for side, lengths in zip(sides, _trimmed_lengths(first, second, room), strict=True)
         )
-        return _encoded(train, premises, hypotheses, sizes), (
+        train = dataclasses.replace(train, premises=premises, hypotheses=hypotheses, table=_word_table(sizes))
+        return dataclasses.replace(train, trained_words=rows, architecture=sizes), (
             f"BERT ({spec}) has {sizes.num_hidden_layers} layers of {sizes.hidden_size}, and reads "
             f"{_PIECES_PER_TOKEN} word pieces for each token"
         )
@@ -147,8 +137,8 @@ class BertFeaturizer(Featurizer):
 
     def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded:
         """Each side as `[CLS] ... [SEP]`, so that either can be read alone. Ids are those of the tokenizer."""
-        limit, limit_name = _pair_limit(self.architecture, max_length)
-        pieces, pairs = self.pieces, dataset.pairs
+        pieces, sizes, pairs = self.pieces, self.architecture, dataset.pairs
+        limit, limit_name = _pair_limit(sizes, max_length)
         whole = (
             pieces.split(_composed(pairs.premises, dataset.tokenizer), "splitting premises"),
             pieces.split(_composed(pairs.hypotheses, dataset.tokenizer), "splitting hypotheses"),
@@ -165,8 +155,8 @@ class BertFeaturizer(Featurizer):
         coverage = 100 * float(np.mean(tokens != pieces.id_of(pieces.unknown))) if tokens.size else 100.0
         if coverage < _LOW_COVERAGE:
             console.warn(f"{dataset.name}: {100 - coverage:.1f}% of its tokens are {pieces.unknown} to this BERT.")
-
-        return _encoded(dataset, premises, hypotheses, self.architecture, coverage, cut)
+        labels, table = (dataset.labels, dataset.label_names), _word_table(sizes)
+        return Encoded(dataset.name, premises, hypotheses, *labels, table, coverage, sizes.vocab_size, sizes, cut)
 
     @functools.cached_property
     def trained_words(self) -> Sequence[str]:

@@ -21,7 +21,7 @@ from rnli_jax.util.errors import UserError
 _RELATED_WORDS = 76  # on average for each word of SNLI; MultiNLI's have 63
 _DECLINE = f"{VARIABLE}={NO_WORDNET}"
 _NOT_FOR_TRAINING = (
-    f"{_DECLINE} will not do for training kim, except to start a demo on random vectors. Unset {VARIABLE}, or set it "
+    f"{_DECLINE} cannot be used to train kim, except to start a demo on random vectors. Unset {VARIABLE}, or set it "
     "to a folder with WordNet 3.0."
 )
 
