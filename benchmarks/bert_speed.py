@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from benchmarks.speed import OURS, typical_batches
 from rnli_jax.config import defaults
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.data import splits
 from rnli_jax.data.inputs import Inputs, load_labelled
 from rnli_jax.data.pairs import Pairs
@@ -28,6 +28,7 @@ from rnli_jax.experiment.warm_start import with_pretrained
 from rnli_jax.models.bert.featurizer import BertFeaturizer
 from rnli_jax.parallel import runtime
 from rnli_jax.reporting.terminal import table
+from rnli_jax.training.arguments import hyperparams, zero_sums
 from rnli_jax.training.block import Block
 from rnli_jax.util.settings import Settings
 
@@ -42,8 +43,8 @@ Batches = Sequence[NDArray[np.intp]]
 def our_step(block: Block, pretrained: object, batches: Batches) -> Step:
     """The program and batches that `rnli train` uses."""
     state = Snapshot.fresh(block, lambda fresh: with_pretrained(fresh, pretrained)).state
-    hparams = block.hparams(block.first_progress())
-    sums, padded = block.program.zero_sums(hparams), [block.batcher.batch(rows, 0) for rows in batches]
+    hparams = hyperparams(block)
+    sums, padded = zero_sums(block), [block.batcher.batch(rows, 0) for rows in batches]
 
     def step(index: int) -> None:
         nonlocal state

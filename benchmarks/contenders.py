@@ -15,6 +15,8 @@ from benchmarks.measuring import peak_megabytes
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.evaluation.scoring import block_logits
+from rnli_jax.training.arguments import hyperparams, zero_sums
 from rnli_jax.util.settings import Settings
 
 
@@ -44,9 +46,9 @@ class Ours:
         self._block = block = Block([task.settings], THREE_WAY, task.train)
         self._batches = [block.batcher.batch(rows, step) for step, rows in enumerate(task.batches)]
         self._state = Snapshot.fresh(block).state
-        self._hparams = block.hparams(block.first_progress())
+        self._hparams = hyperparams(block)
         self._table = jax.device_put(task.train.table, block.layout.along())
-        self._sums = block.program.zero_sums(self._hparams)
+        self._sums = zero_sums(block)
 
     def warm_up(self) -> list[float]:
         """Compiles the step for each shape among the batches, and returns the seconds that each took."""
@@ -73,11 +75,11 @@ class Ours:
         while width < 2 * longest:
             side = Ragged.from_lengths(np.zeros(32 * width, np.int32), np.full(32, width))
             few = dataclasses.replace(dev, premises=side, hypotheses=side, labels=dev.labels[:32])
-            self._block.accuracies(self._state.params, few)
+            block_logits(self._block, self._state.params, few)
             width *= 2
 
     def evaluate(self) -> None:
-        self._block.accuracies(self._state.params, self._dev)
+        block_logits(self._block, self._state.params, self._dev)
 
 
 class Peer:

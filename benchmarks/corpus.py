@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded, encode
 from rnli_jax.data.inputs import load_labelled

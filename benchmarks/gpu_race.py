@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 from rnli_jax.config import defaults
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.data.batching import Batcher
 from rnli_jax.data.encoding import Encoded, WordTable, table_size
 from rnli_jax.data.labels import THREE_WAY
@@ -30,6 +30,7 @@ from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.parallel import runtime
 from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan.corpora import training_corpus
+from rnli_jax.training.arguments import hyperparams, zero_sums
 from rnli_jax.training.block import Block
 from rnli_jax.training.dispatch import Dispatcher
 from rnli_jax.util.settings import Settings
@@ -102,10 +103,10 @@ def ours(race: Race) -> dict[str, Any]:
         (block,) = arranged(Block(race.members, THREE_WAY, race.train), splits=False)
         state, hparams, dispatcher = (
             Snapshot.fresh(block).state,
-            block.hparams(block.first_progress()),
+            hyperparams(block),
             Dispatcher(block),
         )
-        sums, epoch = block.program.zero_sums(hparams), block.batcher.epoch_rows(0)[: race.steps]
+        sums, epoch = zero_sums(block), block.batcher.epoch_rows(0)[: race.steps]
 
         def run() -> None:
             nonlocal state, sums
@@ -134,9 +135,12 @@ def gradients(race: Race) -> dict[str, Any]:
         Block([{**race.members[0], "model.precision": precision}], THREE_WAY, race.train)
         for precision in ("float32", "bfloat16")
     )
-    own = jax.tree.map(lambda leaf: leaf[0], (Snapshot.fresh(exact).state, exact.hparams(exact.first_progress())))
+    own = jax.tree.map(lambda leaf: leaf[0], (Snapshot.fresh(exact).state, hyperparams(exact)))
     losses, _, found = zip(
-        *(jax.jit(block.learner.gradients)(*own, exact.first_batch, exact.table) for block in (exact, mixed)),
+        *(
+            jax.jit(block.learner.gradients)(*own, next(exact.batcher.batches()), exact.table)
+            for block in (exact, mixed)
+        ),
         strict=True,
     )
     first, second = (np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(each)]) for each in found)

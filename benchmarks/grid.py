@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from benchmarks import corpus
 from benchmarks.measuring import run_cold
 from rnli_jax.config import grid
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.vectors import open_vectors

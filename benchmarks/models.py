@@ -15,7 +15,7 @@ from benchmarks import corpus
 from benchmarks.contenders import Ours, Remote, Task
 from benchmarks.speed import OURS, race_training, started, typical_batches
 from rnli_jax.config import defaults
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.config_dict import as_settings
 
 # For glibc to keep freed memory, as `rnli_jax.parallel.runtime` has it do.
 _ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}

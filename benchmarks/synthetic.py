@@ -17,7 +17,6 @@ from benchmarks import torch_bag
 from benchmarks.measuring import run_cold
 from benchmarks.torch_bag import Examples
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs
@@ -77,7 +76,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args(words).rounds
     experiment = load_experiment("synthetic", {})
-    members = member_settings(as_settings(experiment.config), experiment.sweep)
+    members = member_settings(experiment.config, experiment.sweep)
     blocks = [[members[index] for index in indices] for indices in group(members, range(len(members)))]
     inputs = load_inputs(members[0])
     vocabulary = Vocabulary.build(inputs.train.words, open_vectors(members[0]["data.vectors"]))

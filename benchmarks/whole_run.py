@@ -18,10 +18,12 @@ from benchmarks.measuring import peak_megabytes
 from rnli_jax.data.batching import Batch
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.experiment.loop import train_block
 from rnli_jax.experiment.snapshot import Snapshot
 from rnli_jax.parallel import runtime
 from rnli_jax.runs.folder import RunFolder
+from rnli_jax.training.arguments import hyperparams, zero_sums
 from rnli_jax.training.block import Block
 
 # Not a divisor of the checkpoint interval, so that a save runs on into the real steps rather than the bare ones.
@@ -46,8 +48,8 @@ def epoch(data: corpus.Corpus) -> None:
     """The real epoch is paused now and then for the same batches to run bare, so both meet the same machine."""
     block = Block([corpus.method1_settings("small") | {"train.epochs": 1}], THREE_WAY, data.train)
     dev, real_batches = data.start_of_dev(len(data.dev)), block.batcher.batches
-    state, hparams = Snapshot.fresh(block).state, block.hparams(block.first_progress())
-    sums, table = block.program.zero_sums(hparams), jax.device_put(data.train.table, block.layout.along())
+    state, hparams = Snapshot.fresh(block).state, hyperparams(block)
+    sums, table = zero_sums(block), jax.device_put(data.train.table, block.layout.along())
 
     def run_bare(batches: Sequence[Batch]) -> float:
         nonlocal state
@@ -60,7 +62,7 @@ def epoch(data: corpus.Corpus) -> None:
 
     shapes = _one_of_each_shape(block)
     compiling = run_bare([block.batcher.batch(rows, 0) for rows in shapes])
-    block.accuracies(state.params, dev)
+    block_logits(block, state.params, dev)
     bare: list[float] = []
 
     def taking_turns(first_step: int = 0) -> Iterator[Batch]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from rnli_jax.config import defaults, grid, recipe
+from rnli_jax.config import defaults, grid
 
 MODELS = ("bilstm_max", "hbmp", "esim", "kim", "esim_elmo", "bert")
 SEEDS = {"demo": 3, "small": 3, "paper": 1}
@@ -27,7 +27,7 @@ def get_config(preset: str = "demo") -> ConfigDict:
 def get_sweep(preset: str = "demo") -> list[dict[str, Any]]:
     models, sources = (("bilstm_max", "esim"), {"demo:train": "demo:dev"}) if preset == "demo" else (MODELS, SOURCES)
     settings = [
-        {**recipe(model, preset), "data.train": train, "data.dev": dev}
+        {"model.name": model, "data.train": train, "data.dev": dev}
         for model in models
         for train, dev in sources.items()
     ]

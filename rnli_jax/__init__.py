@@ -9,14 +9,41 @@ from typing import TYPE_CHECKING, Any
 from rnli_jax.util.errors import UserError
 
 if TYPE_CHECKING:
-    from rnli_jax.evaluation.predictor import load
-    from rnli_jax.experiment.run import train
-    from rnli_jax.methods.reversal import reverse_gradient
-
-__all__ = ["UserError", "load", "reverse_gradient", "train"]
+    from rnli_jax.config.components import register as register
+    from rnli_jax.config.key import Key as Key
+    from rnli_jax.data.batching import Batch as Batch
+    from rnli_jax.data.batching import Tokens as Tokens
+    from rnli_jax.evaluation.predictor import load as load
+    from rnli_jax.experiment.run import train as train
+    from rnli_jax.methods.base import Method as Method
+    from rnli_jax.methods.ensemble import BiasModel as BiasModel
+    from rnli_jax.methods.ensemble import EnsembleMethod as EnsembleMethod
+    from rnli_jax.methods.losses import accuracy as accuracy
+    from rnli_jax.methods.losses import batch_mean as batch_mean
+    from rnli_jax.methods.losses import cross_entropy as cross_entropy
+    from rnli_jax.methods.reversal import reverse_gradient as reverse_gradient
+    from rnli_jax.models.base import PairModel as PairModel
+    from rnli_jax.models.base import SharedEncoder as SharedEncoder
+    from rnli_jax.testing import check_component as check_component
 
 # Imported on first use, so that `rnli --help` does not wait for JAX.
-_HOMES = {"load": "evaluation.predictor", "reverse_gradient": "methods.reversal", "train": "experiment.run"}
+_MODULES = {
+    "config.components": ["register"],
+    "config.key": ["Key"],
+    "data.batching": ["Batch", "Tokens"],
+    "evaluation.predictor": ["load"],
+    "experiment.run": ["train"],
+    "methods.base": ["Method"],
+    "methods.ensemble": ["BiasModel", "EnsembleMethod"],
+    "methods.losses": ["accuracy", "batch_mean", "cross_entropy"],
+    "methods.reversal": ["reverse_gradient"],
+    "models.base": ["PairModel", "SharedEncoder"],
+    "testing": ["check_component"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = ["UserError"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:

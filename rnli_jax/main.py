@@ -36,6 +36,8 @@ def _parser() -> argparse.ArgumentParser:
 
     for verb in (train, plan):
         cli.add_experiment_flags(verb)
+    for verb in (evaluate, predict, export, report, data, audit, probe):
+        cli.add_plugin_flag(verb)  # those that run no model ignore it, so that one set of flags serves every verb
     train.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG-PRESET)")
     train.add_argument("--shard", metavar="I/N", help="train only share I of N, counting from 0, as one of N jobs")
     train.add_argument(
@@ -94,10 +96,16 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 def _dispatch(arguments: argparse.Namespace) -> None:
     """Imports only what the verb needs: `data`, `report` and `audit` start without JAX."""
+    from rnli_jax.config import components, plugins
     from rnli_jax.data import cache
 
     cache.tidy()
-    importlib.import_module(f"rnli_jax.cli.{arguments.verb}").run(arguments)
+    try:
+        importlib.import_module(f"rnli_jax.cli.{arguments.verb}").run(arguments)
+    except Exception as error:
+        if fault := plugins.located(error, components.plugin_files()):
+            raise fault from error
+        raise
 
 
 def main(words: Sequence[str] | None = None) -> int:

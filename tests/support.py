@@ -8,9 +8,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from rnli_jax.config import defaults
+from rnli_jax.config import components, defaults
+from rnli_jax.config.config_dict import as_config, as_settings
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_config, as_settings
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.label_names import NLI_LABELS
@@ -18,11 +18,14 @@ from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.evaluation.groups import Groups
+from rnli_jax.methods.building import build_method
 from rnli_jax.runs import checkpoints
 from rnli_jax.runs.folder import RunFolder
+from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from rnli_jax.training.block import Block
 
 ROOT = Path(__file__).parents[1]
+MODELS, METHODS = ([each.name for each in components.registered(kind)] for kind in ("model", "method"))
 
 # Ten steps an epoch, the last with a short batch.
 TINY = {
@@ -52,6 +55,10 @@ def tiny_settings(changes=None):
 
 def tiny_config(changes=None):
     return as_config(tiny_settings(changes))
+
+
+def tiny_model(changes, *sizes):
+    return build_method(tiny_settings(changes), *sizes).model
 
 
 def tiny_flags(workdir, changes=None):
@@ -102,11 +109,9 @@ def tiny_block(data, changes=None, sweep=({},), in_turn=False):
 
 def run_step(block, state, batch, hparams=None):
     """One step of the program that training uses, on a copy of the state. Both results are NumPy."""
-    hparams = block.hparams(block.first_progress()) if hparams is None else hparams
+    hparams = hyperparams(block) if hparams is None else hparams
     state = block.layout.put_members(jax.tree.map(np.array, state))
-    return jax.device_get(
-        block.program.step(state, block.program.zero_sums(hparams), hparams, batch, block.train.table)
-    )
+    return jax.device_get(block.program.step(state, zero_sums(block), hparams, batch, block.train.table))
 
 
 def member(tree, index=0):
@@ -200,7 +205,7 @@ PUBLISHED = {
 
 def state_with(block, params):
     """A one-member state that holds the given weights."""
-    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), block.abstract_state())
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), abstract_state(block))
     return zeros._replace(params=jax.tree.map(lambda leaf: leaf[None], params))
 
 
@@ -224,4 +229,4 @@ def member_weights(workdir):
 
 def members_of(spec, overrides=None, sweep_flags=()):
     experiment = load_experiment(spec, overrides or {}, sweep_flags)
-    return member_settings(as_settings(experiment.config), experiment.sweep)
+    return member_settings(experiment.config, experiment.sweep)

@@ -17,7 +17,6 @@ from huggingface_hub.utils import httpx
 
 import rnli_jax
 from rnli_jax import UserError
-from rnli_jax.config.presets import frozen
 from rnli_jax.data import batching
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_labelled
@@ -27,9 +26,8 @@ from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.base import frozen_variables
 from rnli_jax.models.bert.featurizer import BertFeaturizer
 from rnli_jax.models.bert.layers import ACTIVATIONS
-from rnli_jax.models.bert.model import Bert
 from rnli_jax.util.errors import AbsentData
-from tests.support import assert_trees_close, member, other_pair, tiny_config, tiny_settings, write_pairs
+from tests.support import assert_trees_close, member, other_pair, tiny_config, tiny_model, write_pairs
 
 SMALL, BASE = "google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased"
 VOCABULARY = [
@@ -109,14 +107,14 @@ def _our_model(spec, pairs):
     data, rows = featurizer.encode(_dataset(pairs), 512, None), np.arange(len(pairs))
     sides = [batching.compact(side, rows) for side in (data.premises, data.hypotheses)]
     sides = [batching.pad(side, len(rows) + 2, batching.Shape(side.longest + 5, 512)) for side in sides]
-    config = frozen(tiny_settings({"model.name": "bert", "model.classifier": (), "model.max_length": 512})).model
+    config = {"model.name": "bert", "model.classifier": (), "model.max_length": 512}
     hidden = featurizer.architecture.hidden_size
     identity = {"layer_0": {"kernel": np.eye(hidden, dtype=np.float32), "bias": np.zeros(hidden, np.float32)}}
 
     def outputs(encoder):
         variables = {"params": {"encoder": encoder, "classifier": identity}}
         variables["frozen"] = frozen_variables(data.table)["frozen"]["model"]
-        model = Bert(config, hidden, data.trained_words, data.architecture).bind(variables)
+        model = tiny_model(config, hidden, data.trained_words, data.architecture).bind(variables)
         premise, hypothesis = model.encode_premise(sides[0]), model.encode_hypothesis(sides[1])
         return model.compare(premise, hypothesis)[: len(rows)], model.hypothesis_vector(hypothesis)[: len(rows)]
 

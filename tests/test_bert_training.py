@@ -13,6 +13,7 @@ from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.bert.model import Encoder, Sequences
 from rnli_jax.models.bert.tokenizer import WordPieces
 from rnli_jax.models.dropout import drop
+from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from rnli_jax.training.optimizer import bert_adam
 from tests.collectives import crosses_grid
 from tests.support import SWEEP, assert_trees_close, member, random_pairs, run_step, tiny_block
@@ -29,8 +30,8 @@ def _block(changes=None, sweep=({},)):
 
 
 def _step_arguments(block):
-    hparams = block.hparams(block.first_progress())
-    return block.abstract_state(), block.program.zero_sums(hparams), hparams, block.first_batch, block.table
+    hparams = hyperparams(block)
+    return abstract_state(block), zero_sums(block), hparams, next(block.batcher.batches()), block.table
 
 
 def _random_like(shapes):
@@ -82,7 +83,7 @@ def test_a_step_is_the_same_alone_and_vmapped_on_a_mesh_with_no_collective_acros
     """Four devices do not divide the batch of six, and dropout is on."""
     baseline = {"method.name": "baseline"}
     alone, grid = _block(baseline | SWEEP[2]), _block(baseline | {"mesh.grid": 2, "mesh.data": 4}, SWEEP)
-    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), grid.abstract_state())
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), abstract_state(grid))
     start = zeros._replace(params=_random_like(zeros.params))
     assert not grid.in_turn
 

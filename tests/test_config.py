@@ -4,9 +4,10 @@ import pytest
 
 from rnli_jax import UserError
 from rnli_jax.config import defaults, grid
+from rnli_jax.config.components import PRESETS, all_keys
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.config.files import load_experiment, shipped_configs
-from rnli_jax.config.keys import KEYS, PRESETS, check_together
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.keys import check_together
 from tests.support import ROOT
 
 
@@ -14,13 +15,13 @@ from tests.support import ROOT
 @pytest.mark.parametrize("name", ["baseline", "hypothesis_only", "method1", "method2"])
 def test_shipped_configs_load_by_name_and_by_path(name, preset):
     experiment = load_experiment(f"{name}:{preset}", {})
-    assert (experiment.name, experiment.config.method.name, experiment.sweep) == (
+    assert (experiment.name, experiment.config["method.name"], experiment.sweep) == (
         f"{name}-{preset}",
         name,
         [{}],
     )
     assert load_experiment(f"{shipped_configs()[name]}:{preset}", {}) == experiment
-    check_together(as_settings(experiment.config))
+    check_together(experiment.config)
 
 
 def test_paper_preset_is_as_published():
@@ -51,7 +52,7 @@ def test_config_is_locked_and_typed():
 
 def test_the_manual_lists_every_key_and_each_can_be_overridden():
     documented = re.findall(r"^\| `([a-z_.]+)` \|", (ROOT / "docs/config.md").read_text().split("## Keys")[1], re.M)
-    assert sorted(documented) == sorted(KEYS.keys() - {"preset"})
+    assert sorted(documented) == sorted(all_keys().keys() - {"preset"})
     small = as_settings(defaults("small"))
     texts = {key: ",".join(map(str, value)) if isinstance(value, tuple) else str(value) for key, value in small.items()}
     del texts["preset"]
@@ -129,8 +130,8 @@ def test_the_command_line_takes_over_keys_that_the_file_sweeps(own_file):
 
 
 def test_another_training_set_drops_the_file_s_evaluation_sets(own_file):
-    data = load_experiment(own_file, {"data.train": "mine.jsonl", "data.test": "x,y"}).config.data
-    assert (data.dev, data.select, data.test) == ("auto", [], ["x", "y"])
+    data = load_experiment(own_file, {"data.train": "mine.jsonl", "data.test": "x,y"}).config
+    assert (data["data.dev"], data["data.select"], data["data.test"]) == ("auto", (), ("x", "y"))
 
 
 def test_a_huge_sweep_is_refused_before_it_is_built():
@@ -147,4 +148,4 @@ def test_away_from_a_clone_its_path_names_the_shipped_config(tmp_path, monkeypat
 
     (tmp_path / "configs").mkdir()
     (tmp_path / "configs/method1.py").write_text(shipped_configs()["method2"].read_text())
-    assert load_experiment("configs/method1.py", {}).config.method.name == "method2"
+    assert load_experiment("configs/method1.py", {}).config["method.name"] == "method2"

@@ -9,17 +9,17 @@ import pytest
 import rnli_jax
 from rnli_jax import UserError
 from rnli_jax.audit.classifier import Guesses
-from rnli_jax.config import defaults, recipes
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.files import load_experiment
 from rnli_jax.data.batching import Batch, length_cue
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.labels import NOT_ENTAILED, THREE_WAY, TWO_WAY
 from rnli_jax.experiment.fine_tuning import with_schedules
+from rnli_jax.experiment.same_run import check_same_settings
 from rnli_jax.main import main
-from rnli_jax.methods.base import accuracy, cross_entropy
+from rnli_jax.methods.losses import accuracy, cross_entropy
 from rnli_jax.probe.task import Outcome, Task
 from rnli_jax.runs.migrations import as_started
-from rnli_jax.runs.record import Record, check_same_settings
+from rnli_jax.runs.record import Record
 from tests.support import BAG, encoded, members_of, random_pairs, tiny_block, tiny_config, tiny_settings, write_pairs
 
 pytestmark = pytest.mark.usefixtures("drawn")
@@ -114,7 +114,7 @@ class Checkpoint:
 @pytest.mark.parametrize("preset", ["demo", "small", "paper"])
 @pytest.mark.parametrize(("width", "rate"), [("128", 3e-4), ("768", 2e-5)])
 def test_a_pretrained_encoder_is_fine_tuned_under_every_preset_and_can_resume(preset, width, rate):
-    wanted = Record({**as_settings(defaults(preset, "bert")), "model.pretrained": width}, [{"seed": 0}, {"seed": 1}])
+    wanted = Record.of(load_experiment(f"bert:{preset}", {"model.pretrained": width}, ["seed=0,1"]))
     started = with_schedules(wanted, Checkpoint)
     keys = ("optimizer", "schedule", "warmup", "epochs", "learning_rate")
     assert [started.config[f"train.{key}"] for key in keys] == [
@@ -128,10 +128,9 @@ def test_a_pretrained_encoder_is_fine_tuned_under_every_preset_and_can_resume(pr
 
 
 def test_random_weights_and_chosen_values_keep_their_schedule():
-    demo = as_settings(defaults("demo", "bert"))
-    assert recipes.for_checkpoint(demo, lambda: 32) == {}
-    changes = {"model.pretrained": "768", "train.epochs": 7}
-    wanted = Record({**demo, **changes}, [{}, {"model.name": "bag"}], pinned=frozenset({"train.learning_rate"}))
+    assert with_schedules(demo := Record.of(load_experiment("bert", {})), Checkpoint) == demo
+    changes = {"model.pretrained": "768", "train.epochs": "7", "train.learning_rate": "3e-3"}  # the last is the demo's
+    wanted = Record.of(load_experiment("bert", changes, ["model.name=bert,bag"]))
     started = with_schedules(wanted, Checkpoint)
     found = [[each[f"train.{key}"] for key in ("learning_rate", "epochs", "optimizer")] for each in started.members]
     assert found == [[3e-3, 7, "bert_adam"], [3e-3, 7, "adam"]]
@@ -173,4 +172,4 @@ def test_a_two_way_label_trains_the_sum_of_the_other_two_classes():
     loss, gradient = jax.value_and_grad(cross_entropy)(np.log(chances), batch)
     assert loss == pytest.approx(-np.log([0.8, 0.1, 0.3]).mean())
     assert 3 * gradient[0] == pytest.approx(np.array([0.2, 0.5 - 0.5 / 0.8, 0.3 - 0.3 / 0.8]), abs=1e-6)
-    assert accuracy(chances, batch.labels, batch.mask).total == 100
+    assert accuracy(chances, batch).total == 100

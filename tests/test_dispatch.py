@@ -9,12 +9,13 @@ import pytest
 from rnli_jax.experiment.snapshot import Snapshot
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.training import dispatch
+from rnli_jax.training.arguments import hyperparams, zero_sums
 from tests.support import BAG, assert_trees_close, encoded, random_pairs, tiny_block
 
 
 def _after(block, dispatcher, batches, cuts):
-    state, hparams = Snapshot.fresh(block).state, block.hparams(block.first_progress())
-    sums = block.program.zero_sums(hparams)
+    state, hparams = Snapshot.fresh(block).state, hyperparams(block)
+    sums = zero_sums(block)
     for start, stop in itertools.pairwise([0, *cuts, len(batches)]):
         state, sums = dispatcher.run(state, sums, hparams, batches[start:stop])
     return jax.device_get((state, sums))

@@ -13,7 +13,6 @@ import pytest
 from scipy import special
 
 import rnli_jax
-from rnli_jax.config.presets import frozen
 from rnli_jax.data import batching
 from rnli_jax.data.download import Remote
 from rnli_jax.data.inputs import Inputs, load_labelled
@@ -21,10 +20,16 @@ from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.elmo import files as elmo_files
 from rnli_jax.models.elmo.featurizer import ElmoFeaturizer
 from rnli_jax.models.elmo.layers import read_sentences, zero_state
-from rnli_jax.models.elmo.model import ESIMElmo
 from rnli_jax.models.elmo.source import open_elmo
 from rnli_jax.util.errors import AbsentData, UserError
-from tests.support import assert_trees_close, member_weights, other_pair, tiny_config, tiny_settings, write_pairs
+from tests.support import (
+    assert_trees_close,
+    member_weights,
+    other_pair,
+    tiny_config,
+    tiny_model,
+    write_pairs,
+)
 
 read = jax.jit(read_sentences, static_argnums=0)
 
@@ -86,7 +91,7 @@ def test_the_model_reads_a_mix_of_the_layers_from_a_zero_state(tmp_path, capsys)
     data = featurizer.encode(dataset, 10, lambda why: elmo)
     assert capsys.readouterr().err.count("untrained ELMo") == 1
 
-    model = ESIMElmo(frozen(tiny_settings()).model, 3, architecture=data.architecture)
+    model = tiny_model({"model.name": "esim_elmo"}, 3, 0, data.architecture)
     mix = {"logits": np.array([0.5, -1, 2], np.float32), "scale": np.float32(1.5)}
     variables = {"params": {"embedding": mix}, "frozen": data.table._asdict()}
     mixed = jax.jit(functools.partial(model.apply, method="embed"))(

@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from rnli_jax.config.presets import frozen
 from rnli_jax.data.encoding import WordTable
-from rnli_jax.models import MODELS
 from rnli_jax.models.esim import Sentences
 from rnli_jax.models.kim.relations import RelationTable, find_codes
-from tests.support import assert_trees_close, tiny_settings
+from tests.support import assert_trees_close, tiny_model
 
 WORDS, HIDDEN, BONUS = 9, 3, 2.5
 
@@ -42,7 +40,7 @@ def case():
 def compared(case, name, uses):
     """The logits, and the weights that gave them."""
     settings = {"model.hidden": HIDDEN, "model.knowledge": uses, "model.knowledge_bonus": BONUS}
-    model = MODELS[name](frozen(tiny_settings(settings)).model, 3)
+    model = tiny_model({**settings, "model.name": name}, 3)
 
     @jax.jit
     def run(codes, *sides):

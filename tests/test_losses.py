@@ -7,14 +7,11 @@ import jax
 import numpy as np
 import pytest
 import torch
-from ml_collections import FrozenConfigDict
 
-from rnli_jax.config.presets import frozen
 from rnli_jax.data.batching import Batch
-from rnli_jax.methods import METHODS
-from rnli_jax.methods.base import Strength
+from rnli_jax.methods.building import build_method
 from rnli_jax.models.base import PairModel
-from rnli_jax.training.optimizer import clip_like_infersent
+from rnli_jax.training.optimizer import clip_by_group
 from tests.support import assert_trees_close, tiny_settings
 
 LN = math.log
@@ -37,9 +34,11 @@ class Given(PairModel):
         return premise + hypothesis
 
 
-def _method(name, widths=(), adversaries=1):
-    config = frozen(tiny_settings({"model.classifier": widths, "model.dropout": 0.0}))
-    return METHODS[name](Given(config.model, 3), FrozenConfigDict({"adversaries": adversaries}))
+def _method(name, strength=(0, 0), widths=(), adversaries=1):
+    values = dict(zip(("method.alpha", "method.beta", "method.entropy"), strength, strict=False))
+    values |= {"method.name": name, "method.adversaries": adversaries, "model.classifier": widths, "model.dropout": 0.0}
+    method = build_method(tiny_settings(values), 3, standalone=True)
+    return method.clone(model=Given(method.model.settings, 3))
 
 
 def _identity():
@@ -55,7 +54,7 @@ def _loss(name, p, b, strength, gate=0.0):
         "bias_head": _identity(),
         "gate": {"kernel": np.zeros((1, 3), np.float32), "bias": np.float32([gate])},
     }
-    return float(_method(name).apply({"params": params}, batch, Strength(*strength), method="loss")[0])
+    return float(_method(name, strength).apply({"params": params}, batch, method="loss")[0])
 
 
 P, B = (1 / 2, 1 / 4, 1 / 4), (4 / 6, 1 / 6, 1 / 6)
@@ -121,21 +120,29 @@ def _torch_loss(name, params, batch, alpha, beta, entropy):
 
 @pytest.mark.parametrize("name", ["poe", "focal", "learned_mixin", "method1"])
 def test_gradients_are_those_of_pytorch(name):
-    rng, method, strength = np.random.default_rng(0), _method(name, (5,), adversaries=3), Strength(1.3, 0.7, 0.2)
+    rng, strength = np.random.default_rng(0), (1.3, 0.7, 0.2)
+    method = _method(name, strength, (5,), adversaries=3)
     batch = Batch(*rng.normal(size=(2, 9, 3)).astype(np.float32), rng.integers(3, size=9), np.ones(9, bool), None)
-    shapes = jax.eval_shape(lambda: method.init(jax.random.key(0), batch, strength, method="loss"))["params"]
+    shapes = jax.eval_shape(lambda: method.init(jax.random.key(0), batch, method="loss"))["params"]
     params = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape).astype(np.float32), shapes)
     assert len(params) == {"method1": 4, "learned_mixin": 3}.get(name, 2)
 
-    ours = jax.jit(jax.grad(lambda params: method.apply({"params": params}, batch, strength, method="loss")[0]))(params)
+    ours = jax.jit(jax.grad(lambda params: method.apply({"params": params}, batch, method="loss")[0]))(params)
     theirs = jax.tree.map(lambda leaf: torch.tensor(leaf, requires_grad=True), params)
     _torch_loss(name, theirs, batch, *strength).backward()
     assert_trees_close(ours, jax.tree.map(lambda leaf: leaf.grad.numpy(), theirs))
 
 
-def test_each_head_is_clipped_apart_from_the_model_and_from_the_others():
+@pytest.mark.parametrize(
+    ("name", "heads", "scale", "expected"),
+    [
+        ("learned_mixin", {"gate": 4.0, "bias_head": 20.0}, 1 / 5, {"gate": 0.8, "bias_head": 1}),
+        ("method1", {"adversary": 4.0, "other_adversary_0": 0.0}, 1 / 3, {"adversary": 0.8, "other_adversary_0": 0}),
+        ("hypothesis_only", {"classifier": 4.0}, 1 / 5, {"classifier": 0.8}),
+        ("baseline", {"any_other_head": 4.0}, 1 / 3, {"any_other_head": 1}),
+    ],
+)
+def test_each_head_is_clipped_alone_unless_its_method_says_otherwise(name, heads, scale, expected):
     model = {"hypothesis_encoder": np.float32(3), "classifier": np.float32(0)}
-    gradients = {"model": model, "gate": 4.0, "bias_head": 20.0, "adversary": 4.0, "other_adversary_0": 0.0}
-    clipped, _ = clip_like_infersent(1.0, "hypothesis_encoder").update(gradients, ())
-    model = {"hypothesis_encoder": 0.6, "classifier": 0}
-    assert_trees_close(clipped, {"model": model, "gate": 0.8, "bias_head": 1, "adversary": 0.8, "other_adversary_0": 0})
+    clipped, _ = clip_by_group(1.0, _method(name)).update({"model": model, **heads}, ())
+    assert_trees_close(clipped, {"model": {"hypothesis_encoder": 3 * scale, "classifier": 0}, **expected})

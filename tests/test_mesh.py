@@ -5,13 +5,14 @@ import pytest
 
 import rnli_jax
 from rnli_jax import UserError
-from rnli_jax.methods import METHODS
 from rnli_jax.parallel.mesh import Layout, mesh_shape
+from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from tests.collectives import crosses_grid
 from tests.support import (
     BAG,
     HARDEST_METHODS,
     LARGE,
+    METHODS,
     SWEEP,
     assert_trees_close,
     member_weights,
@@ -98,7 +99,7 @@ def test_a_member_is_the_same_alone_and_in_a_grid_that_moves_between_meshes(mode
 @pytest.mark.parametrize("changes", [{**BAG, "method.name": "method1"}, {**LARGE, "method.name": "method2"}])
 def test_the_step_has_no_collective_across_the_grid_axis(changes):
     block = tiny_block(random_pairs(64), {**changes, "mesh.grid": 2, "mesh.data": 4}, SWEEP)
-    hparams = block.hparams(block.first_progress())
-    arguments = (block.abstract_state(), block.program.zero_sums(hparams), hparams, block.first_batch, block.table)
+    hparams = hyperparams(block)
+    arguments = (abstract_state(block), zero_sums(block), hparams, next(block.batcher.batches()), block.table)
     assert not crosses_grid(block.program.step.lower(*arguments).compile().as_text())
     assert crosses_grid(jax.jit(jax.numpy.sum).lower(hparams.learning_rate).compile().as_text())

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import rnli_jax
-from rnli_jax.evaluation.scoring import scorer_for
-from rnli_jax.methods import METHODS
-from rnli_jax.methods.base import Strength
+from rnli_jax.evaluation.scoring import block_logits
+from rnli_jax.methods.building import traced_values
 from rnli_jax.models.base import frozen_variables
-from tests.support import assert_trees_close, encoded, member, random_pairs, tiny_block
+from rnli_jax.training.arguments import abstract_state, hyperparams
+from tests.support import METHODS, assert_trees_close, encoded, member, random_pairs, tiny_block
 
 DATA = random_pairs(40)
 
@@ -45,13 +45,13 @@ def _setup(name, sampling="example"):
         rng = np.random.default_rng(list(jax.tree_util.keystr(path).encode()))
         return rng.normal(0, 0.4, leaf.shape).astype(leaf.dtype)
 
-    state = jax.tree.map_with_path(draw, block.abstract_state())
-    hparams, compiled = member(block.hparams(block.first_progress())), jax.jit(block.learner.gradients)
+    state = jax.tree.map_with_path(draw, abstract_state(block))
+    hparams, compiled = member(hyperparams(block)), jax.jit(block.learner.gradients)
 
     def gradients(batch, alpha=0.4, beta=0.8, step=0):
-        strength = Strength(*np.float32([alpha, beta, 0.1]))
+        traced = member(traced_values([{**block.settings, "method.alpha": alpha, "method.beta": beta}]))
         at_step = member(state)._replace(steps=np.int32(step))
-        return compiled(at_step, hparams._replace(strength=strength), batch, DATA.table)
+        return compiled(at_step, hparams._replace(traced=traced), batch, DATA.table)
 
     return block, state, block.batcher.batch(np.arange(25), 0), gradients
 
@@ -64,7 +64,7 @@ def _largest(tree):
 def test_every_weight_gets_a_gradient_and_padding_changes_none(name):
     _, _, batch, gradients = _setup(name)
     loss, metrics, clean = gradients(batch)
-    assert set(metrics) == set(METHODS[name].metric_names)
+    assert "accuracy" in metrics
     assert all(_largest(leaf) > 0 for leaf in jax.tree.leaves(clean))
 
     def with_junk(tokens):
@@ -114,7 +114,7 @@ def test_hypothesis_only_has_no_premise_encoder_and_ignores_the_premise():
     block, state, _, _ = _setup("hypothesis_only")
     assert list(state.params["model"]) == ["hypothesis_encoder"]
     data = encoded([[1, 2], [7], [1, 2]], [[3, 4], [3, 4], [4]], [0, 0, 0], DATA.table.vectors)
-    logits = scorer_for(block.learner.method, block.layout).logits(state.params, data)[0]
+    logits = block_logits(block, state.params, data)[0]
     assert_trees_close(logits[0], logits[1], 1e-6)
     assert _largest(logits[0] - logits[2]) > 1e-3
 
@@ -137,7 +137,6 @@ def test_scoring_matches_plain_batches_whatever_the_batch_mates(monkeypatch):
 
     variables = {"params": member(state.params), **frozen_variables(data.table)}
     expected = jax.jit(functools.partial(method.apply, method=plain))(variables)
-    scorer = scorer_for(method, block.layout)
-    assert_trees_close(scorer.logits(state.params, data)[0], expected)
+    assert_trees_close(block_logits(block, state.params, data)[0], expected)
     alone = encoded(premises[:1], hypotheses[:1], [0], DATA.table.vectors)
-    assert_trees_close(scorer.logits(state.params, alone)[0], expected[:1])
+    assert_trees_close(block_logits(block, state.params, alone)[0], expected[:1])

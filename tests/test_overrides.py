@@ -6,7 +6,6 @@ import pytest
 
 from rnli_jax import UserError
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.config.sweeps import member_settings
 from tests.support import members_of
 
@@ -31,7 +30,7 @@ def test_a_model_named_on_the_command_line_brings_its_own_sizes_and_schedule():
     }
     experiment = load_experiment("cross_benchmark:paper", {}, ["model.name=hbmp,bert"])
     whole = [each for each in members_of("cross_benchmark:paper") if each["model.name"] in ("hbmp", "bert")]
-    swept = member_settings(as_settings(experiment.config), experiment.sweep)
+    swept = member_settings(experiment.config, experiment.sweep)
     assert sorted(map(str, swept)) == sorted(map(str, whole))
 
 
@@ -104,3 +103,38 @@ def test_on_other_data_a_demo_sweeps_the_strengths_of_small(study):
     demo, small = (members_of(f"{study}:{preset}", {"data.train": "mine.csv"}) for preset in ("demo", "small"))
     keys = ("method.name", "method.alpha", "method.beta")
     assert set(_values(demo, *keys)) == set(_values(small, *keys))
+
+
+def _file(folder, *lines):
+    body = "".join(f"    {line}\n" for line in lines)
+    header = "import copy\nfrom rnli_jax.config import *\ndef get_config(preset):\n"
+    (folder / "mine.py").write_text(f"{header}{body}    return config")
+    return f"{folder / 'mine.py'}:paper"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("pass", (4e-4, (300,))),
+        ("config.train.learning_rate = 0.1", (0.1, (300,))),  # which is InferSent's default
+        ("config.train['learning_rate'] = 0.1; config = copy.deepcopy(config)", (0.1, (300,))),
+        ("config.train.update(learning_rate=0.1); config = with_targets(config)", (0.1, (300,))),
+        ("config.model.classifier.append(7)", (4e-4, (512, 512, 7))),
+        ("config.train.learning_rate = 0.2; config = config.to_dict()", (0.2, (300,))),
+        ("config = config.copy_and_resolve_references()", (4e-4, (300,))),
+    ],
+)
+def test_what_a_file_sets_outranks_the_model_and_flags_outrank_the_file(tmp_path, line, expected):
+    spec = _file(tmp_path, "config = defaults(preset)", line)
+    assert _values(members_of(spec, {"model.name": "esim"}), "train.learning_rate", "model.classifier") == [expected]
+    assert members_of(spec, {"model.name": "esim", "train.learning_rate": "9"})[0]["train.learning_rate"] == 9
+
+
+def test_a_model_and_a_method_bring_their_values_wherever_they_are_named(tmp_path):
+    expected = members_of("esim:paper", {"method.name": "method2"})
+    assigned = "config.model.name, config.method.name = 'esim', 'method2'"
+    assert members_of(_file(tmp_path, "config = defaults(preset, 'bert', 'poe')", assigned)) == expected
+    spec = _file(tmp_path, "config = defaults(preset)")
+    with (tmp_path / "mine.py").open("a") as file:
+        file.write("\nget_sweep = lambda preset: [{**recipe('bert', preset), 'method.name': 'method2'}]")
+    assert members_of(spec, {"model.name": "esim"}) == expected

@@ -11,6 +11,7 @@ from benchmarks import torch_bag, torch_bert, torch_models
 from benchmarks.torch_infersent import Method1, Sentences
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.models.bert.layers import BertConfig
 from rnli_jax.models.bert.model import stack_layers
 from tests.support import (
@@ -145,4 +146,4 @@ def test_the_bert_peer_gives_our_logits():
     encoder |= {"layers": stack_layers([first]), "last_layer": last}
     head = {"layer_0": {"kernel": peer.classifier.weight.numpy(), "bias": peer.classifier.bias.numpy()}}
     params = state_with(block, {"model": {"encoder": encoder, "classifier": head}}).params
-    assert_trees_close(block.logits(params, data)[0], peer(*torch_bert.sides(data, np.arange(6), "cpu")).numpy())
+    assert_trees_close(block_logits(block, params, data)[0], peer(*torch_bert.sides(data, np.arange(6), "cpu")).numpy())

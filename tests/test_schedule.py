@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from rnli_jax.config import defaults
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.training.progress import MemberProgress
 from rnli_jax.training.schedule import after_epoch
 

@@ -9,8 +9,8 @@ import pytest
 import rnli_jax
 from rnli_jax import UserError
 from rnli_jax.config import grid
+from rnli_jax.config.components import PRESETS
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.keys import PRESETS
 from rnli_jax.data import demo, xor
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.label_names import NLI_LABELS

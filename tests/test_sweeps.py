@@ -13,7 +13,6 @@ import rnli_jax
 from rnli_jax import UserError
 from rnli_jax.config import grid
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import member_settings
 from rnli_jax.evaluation.scoring import Scorer
@@ -21,6 +20,7 @@ from rnli_jax.experiment import memory, planning
 from rnli_jax.parallel.capacity import MB
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.training import cost
+from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from tests.support import (
     BAG,
     LARGE,
@@ -86,7 +86,7 @@ def test_shares_cover_the_sweep_once_and_keep_a_member_with_its_source(drawn, to
 
 def test_shares_are_even_in_members_when_some_start_from_others():
     experiment = load_experiment("finetune:small", {})
-    members = member_settings(as_settings(experiment.config), experiment.sweep)
+    members = member_settings(experiment.config, experiment.sweep)
     assert [len(planning.share(members, Shard(number, 4))) for number in range(4)] == [21, 21, 21, 18]
 
 
@@ -140,8 +140,8 @@ def test_a_block_too_big_for_the_memory_is_split_even_after_it_has_failed_whole(
 @pytest.mark.optimized
 def test_the_predicted_memory_covers_what_the_compiler_allots():
     block = tiny_block(random_pairs(64, longest=20), {**LARGE, "model.hidden": 64, "train.keep": "last"}, SEEDS, True)
-    hparams, state = block.hparams(block.first_progress()), block.abstract_state()
-    arguments = (state, block.program.zero_sums(hparams), hparams, block.batcher.widest_batch(), block.table)
+    hparams, state = hyperparams(block), abstract_state(block)
+    arguments = (state, zero_sums(block), hparams, block.batcher.widest_batch(), block.table)
     allotted = block.program.step.lower(*arguments).compile().memory_analysis()
     needed = allotted.argument_size_in_bytes + allotted.temp_size_in_bytes
     by_shapes = dataclasses.replace(memory.Footprint.of(block), scoring=0)

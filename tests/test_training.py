@@ -10,8 +10,8 @@ import rnli_jax
 from rnli_jax.config import grid
 from rnli_jax.data import demo
 from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.experiment import loop
 from rnli_jax.main import main
-from rnli_jax.training.block import Block
 from tests.support import (
     assert_trees_close,
     member,
@@ -64,8 +64,8 @@ def test_max_steps_ends_a_linear_schedule_mid_epoch_and_scores(tmp_path):
 @pytest.fixture
 def scripted_dev(monkeypatch):
     """Makes the coming dev evaluations give chosen accuracies. Later ones are real."""
-    real, script = Block.accuracies, []
-    monkeypatch.setattr(Block, "accuracies", lambda *arguments: script.pop(0) if script else real(*arguments))
+    real, script = loop.metrics.accuracies, []
+    monkeypatch.setattr(loop.metrics, "accuracies", lambda *arguments: script.pop(0) if script else real(*arguments))
     return script
 
 

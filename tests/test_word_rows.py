@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+from rnli_jax.training.arguments import hyperparams
 from tests.support import BAG, assert_trees_close, member, random_pairs, run_step, tiny_block
 
 
@@ -15,7 +16,7 @@ def test_a_first_step_equals_the_dense_one_and_other_rows_then_stand_still(mesh)
     changes = {**BAG, "method.name": "method2", "train.batch_size": 8, "mesh.grid": mesh[0], "mesh.data": mesh[1]}
     block = tiny_block(data, changes, [{"seed": 0}, {"seed": 1}])
     hparams, (first, second) = (
-        block.hparams(block.first_progress()),
+        hyperparams(block),
         (block.batcher.batch(np.arange(8) + 8 * step, step) for step in range(2)),
     )
     assert len(first.premise.words) + len(first.hypothesis.words) < 500

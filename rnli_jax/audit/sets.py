@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from rnli_jax.config.keys import find_key
+from rnli_jax.config.keys import KEYS
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_labelled
@@ -20,7 +20,7 @@ from rnli_jax.util.errors import UserError
 
 Origin = Literal["given", "corpus", "held_out"]
 
-_SEED = find_key("data.seed").default
+_SEED = KEYS["data.seed"].default
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

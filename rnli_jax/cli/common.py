@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import Any
 
+from rnli_jax.config import plugins
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.parallel import runtime
 from rnli_jax.reporting import terminal
@@ -18,6 +19,8 @@ def configure_process() -> None:
 
 def open_run(arguments: argparse.Namespace) -> StoredRun:
     configure_process()
+    for spec in arguments.plugin:
+        plugins.load(spec)
     return StoredRun(arguments.workdir, arguments.vectors)
 
 

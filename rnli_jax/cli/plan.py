@@ -24,13 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _planned(arguments: argparse.Namespace, topology: Topology | GpuTopology | None) -> str:
-    from rnli_jax.config.files import load_experiment
-    from rnli_jax.config.presets import as_settings
+    from rnli_jax.config.files import from_flags
     from rnli_jax.plan import machine, summary, text
     from rnli_jax.plan.lineup import line_up
 
-    experiment = load_experiment(arguments.config, arguments.overrides, arguments.sweep)
-    lineup = line_up(as_settings(experiment.config), experiment.sweep)
+    experiment = from_flags(arguments)
+    lineup = line_up(experiment.config, experiment.sweep)
     if not topology:
         runtime.prepare_devices(lineup.members)  # as for training
     target = machine.described(topology) if topology else machine.local()

@@ -1,37 +1,20 @@
 """Config files, and the text of the command line's overrides and sweeps."""
 
+import argparse
 import dataclasses
 import os
-import runpy
-import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from rnli_jax.config import sweeps
-from rnli_jax.config.keys import parsed, split_list
-from rnli_jax.config.overrides import combine
-from rnli_jax.config.presets import as_config, as_settings
+from rnli_jax.config import plugins, sweeps
+from rnli_jax.config.components import parsed
+from rnli_jax.config.config_dict import as_settings
+from rnli_jax.config.experiment import Experiment, chosen_in, warn_of_unread_keys, without_recipes
+from rnli_jax.config.key import split_list
+from rnli_jax.config.overrides import Choices, combine
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError, suggest
-from rnli_jax.util.settings import Settings
-
-
-@dataclasses.dataclass(frozen=True)
-class Experiment:
-    """A config with its sweep.
-
-    Attributes:
-        name: `CONFIG-PRESET`.
-        pinned: As in a `Record`.
-    """
-
-    name: str
-    config: ConfigDict
-    sweep: list[dict[str, Any]]
-    pinned: frozenset[str]
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -41,7 +24,7 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
-def _locate(spec: str) -> tuple[Path, str | None]:
+def _locate(spec: str) -> tuple[Path, str]:
     file, colon, preset = spec.rpartition(":")
     # Unlike Path.is_file, os.path.isfile does not raise on odd names.
     if not colon or os.path.isfile(spec):  # noqa: PTH113
@@ -53,28 +36,18 @@ def _locate(spec: str) -> tuple[Path, str | None]:
         elif file not in shipped:
             raise UserError(f"{file} is neither a file nor a shipped config. {suggest(path.stem, shipped)}")
         path = shipped[path.stem]
-    return path, preset or None
+    return path, preset or "demo"
 
 
-def _fault_in(path: Path, error: Exception) -> UserError:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    line = error.lineno if isinstance(error, SyntaxError) else frames[-1].lineno if frames else None
-    cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-    return UserError(f"{path}{f', line {line}' if line else ''}: {cause}")
-
-
-def _run_file(path: Path, preset: str) -> tuple[dict[str, Any], list[dict[str, Any]], set[str]]:
-    """Its settings, its sweep, and the keys that it pins. A launcher's file lists those of the command it was given."""
-    try:
-        names = runpy.run_path(str(path))
-        if "get_config" not in names:
-            raise UserError("A config file must define get_config(preset).")
-        settings = as_settings(names["get_config"](preset))
-        sweep = sweeps.checked_sweep(names["get_sweep"](preset) if "get_sweep" in names else [{}])
-        shipped = path.resolve() in map(Path.resolve, shipped_configs().values())
-        return settings, sweep, set(names.get("PINNED", () if shipped else ["report.study"]))
-    except Exception as error:  # the file is the user's code, and may raise anything
-        raise _fault_in(path, error) from error
+def _choices(names: Mapping[str, Any], preset: str) -> Choices:
+    """From the names that a config file defines."""
+    if "get_config" not in names:
+        raise UserError("A config file must define get_config(preset).")
+    config = names["get_config"](preset)
+    sweep = sweeps.checked_sweep(names["get_sweep"](preset) if "get_sweep" in names else [{}])
+    if "CHOSEN" in names:  # a launcher wrote it, with every value final
+        return as_settings(config), sweep
+    return (chosen := chosen_in(config)), without_recipes(chosen, sweep)
 
 
 def _parse_axes(sweep_flags: Sequence[str]) -> dict[str, list[Any]]:
@@ -97,16 +70,29 @@ def load_experiment(spec: str, overrides: Mapping[str, str], sweep_flags: Sequen
         sweep_flags: The text of each `--sweep KEY=V1,V2`.
     """
     path, preset = _locate(spec)
+    with plugins.running(path) as names:  # first, since it may declare the keys that the flags set
+        for plugin in names.get("PLUGINS", ()) if "CHOSEN" in names else ():
+            plugins.load(plugin) if isinstance(plugin, str) else plugins.load_sources(plugin)
+        file = _choices(names, preset)
     fixed = {key: parsed(key, text) for key, text in overrides.items()}
     axes = _parse_axes(sweep_flags)
-    preset = preset or "demo"
 
-    def small() -> tuple[Settings, list[dict[str, Any]]] | None:
+    def at_small() -> Choices:
         try:
-            return _run_file(path, "small")[:2]
-        except UserError:  # the file has no such preset
-            return None
+            return _choices(names, "small")
+        except Exception:  # the file has no such preset
+            return {**file[0], "preset": "small"}, file[1]
 
-    settings, sweep, pinned = _run_file(path, preset)
-    settings, sweep = combine(settings, sweep, fixed, axes, small)
-    return Experiment(f"{path.stem}-{preset}", as_config(settings), sweep, frozenset({*pinned, *fixed, *axes}))
+    experiment = combine(file, fixed, axes, at_small)
+    warn_of_unread_keys(experiment, [*fixed, *axes])
+    shipped = path.resolve() in map(Path.resolve, shipped_configs().values())
+    pinned = frozenset({*names.get("PINNED", () if shipped else experiment.pinned), *fixed, *axes})
+    chosen = frozenset(names.get("CHOSEN", experiment.chosen))
+    return dataclasses.replace(experiment, chosen=chosen, pinned=pinned, name=f"{path.stem}-{preset}")
+
+
+def from_flags(arguments: argparse.Namespace) -> Experiment:
+    """From those of `cli.add_experiment_flags`, and the `overrides` of `cli.split_overrides`."""
+    for spec in arguments.plugin:
+        plugins.load(spec)
+    return load_experiment(arguments.config, arguments.overrides, arguments.sweep)

@@ -1,13 +1,11 @@
-"""The three presets, and the passage between a nested config and dotted settings."""
+"""The one order of settings: the preset's defaults, the model's values, the method's, then what the user chose."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ml_collections import ConfigDict, FrozenConfigDict
-
-from rnli_jax.config.keys import KEYS, PRESETS, checked
-from rnli_jax.config.recipes import recipe
-from rnli_jax.config.strengths import strengths
+from rnli_jax.config import components
+from rnli_jax.config.components import PRESETS
+from rnli_jax.config.config_dict import Config, as_config
+from rnli_jax.config.keys import KEYS
 from rnli_jax.util.errors import UserError, suggest
 from rnli_jax.util.settings import Settings
 
@@ -16,7 +14,6 @@ _PRESETS: dict[str, Settings] = {
         "data.train": "demo:train",
         "data.vectors": "random:32",
         "model.hidden": 32,
-        "model.twin_start": True,
         "model.classifier": (64,),
         "model.activation": "tanh",
         "train.optimizer": "adam",
@@ -27,7 +24,6 @@ _PRESETS: dict[str, Settings] = {
     },
     "small": {
         "model.hidden": 128,
-        "model.twin_start": True,
         "model.classifier": (256,),
         "model.activation": "relu",
         "train.optimizer": "adam",
@@ -36,63 +32,49 @@ _PRESETS: dict[str, Settings] = {
         "train.epochs": 3,
     },
     # The published sizes are the keys' defaults; this is InferSent's schedule.
-    "paper": {
-        "method.sampling": "batch",
-        "train.epoch_decay": 0.99,
-        "train.plateau_divisor": 5.0,
-        "train.min_learning_rate": 1e-5,
-    },
+    "paper": {"train.epoch_decay": 0.99, "train.plateau_divisor": 5.0, "train.min_learning_rate": 1e-5},
 }
 
 
-def defaults(preset: str = "demo", model: str = "infersent", method: str = "baseline") -> ConfigDict:
-    """A locked, typed config at one of the presets, for a config file to change.
+def preset_defaults(preset: str) -> dict[str, Any]:
+    """Every key. One that a component declares has that component's value."""
+    settings = {name: key.default for name, key in KEYS.items()} | {**_PRESETS.get(preset, {}), "preset": preset}
+    for component in components.registered():
+        values = component.values(preset)
+        settings |= {name: values[name] for name in component.keys if name not in settings}
+    return settings
+
+
+def layered(chosen: Settings, base: Settings) -> dict[str, Any]:
+    """A member's whole settings, from what the user chose and the `preset_defaults`."""
+    settings = {**base, **chosen}
+    for _ in range(2):  # the method's values may name its bias model
+        own = (each.values(settings["preset"]) for each in components.used_by(settings))
+        settings = {**base, **{key: value for values in own for key, value in values.items()}, **chosen}
+    return settings
+
+
+def defaults(preset: str = "demo", model: str | None = None, method: str | None = None) -> Config:
+    """A locked, typed `ConfigDict` at one of the presets, for a config file to change.
 
     Args:
-        model: Whose sizes and schedule to take.
-        method: Whose name and strengths to take.
+        model: Whose sizes and schedule to take. By default, InferSent's.
+        method: Whose values to take. By default, the baseline's.
     """
     if preset not in PRESETS:
         raise UserError(f"There is no preset called {preset}. {suggest(preset, PRESETS)}")
-    settings = {name: key.default for name, key in KEYS.items()}
-    chosen = {**recipe(model, preset), "method.name": method, **strengths(method, preset)}
-    return as_config({**settings, **_PRESETS[preset], **chosen, "preset": preset})
+    names = {key: name for key, name in (("model.name", model), ("method.name", method)) if name is not None}
+    settings = layered(names, preset_defaults(preset))
+    return as_config(settings, initial=settings)
 
 
-def _nested(settings: Settings) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for name, value in settings.items():
-        section, _, key = name.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[key] = list(value) if isinstance(value, tuple) else value
-    return tree
+def recipe(model: str, preset: str) -> dict[str, Any]:
+    """A model's name, and the settings in which it differs from a preset's defaults."""
+    return {"model.name": model, **components.find("model", model).presets.get(preset, {})}
 
 
-def as_config(settings: Settings) -> ConfigDict:
-    return ConfigDict(_nested(settings)).lock()
-
-
-def frozen(settings: Settings) -> FrozenConfigDict:
-    return FrozenConfigDict(_nested(settings))
-
-
-def _dotted(tree: Mapping[str, Any] | ConfigDict, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        if isinstance(value, Mapping | ConfigDict):
-            yield from _dotted(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def checked_overrides(overrides: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
-    """Any part of a config, nested or dotted, as checked settings."""
-    if not isinstance(overrides, Mapping | ConfigDict):
-        raise UserError(f"Expected a mapping of config keys to values, not {overrides!r}.")
-    return {name: checked(name, value) for name, value in _dotted(overrides)}
-
-
-def as_settings(config: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
-    """A whole config as checked settings."""
-    settings = checked_overrides(config)
-    if missing := [name for name in KEYS if name not in settings]:
-        raise UserError(f"The config has no {missing[0]}. Start from rnli_jax.config.defaults(preset).")
-    return {name: settings[name] for name in KEYS}
+def strengths(method: str, preset: str) -> dict[str, float]:
+    """A method's traced values at a preset. Alpha and beta are zero for one that does not read them."""
+    component = components.find("method", method)
+    own = {key: value for key, value in component.presets.get(preset, {}).items() if key in component.keys}
+    return {"method.alpha": 0.0, "method.beta": 0.0} | {key: own[key] for key in own if component.keys[key].traced}

@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from rnli_jax.config.config_dict import checked_overrides
 from rnli_jax.config.keys import FREE, check_together
-from rnli_jax.config.presets import checked_overrides
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
+
+Sweep = list[dict[str, Any]]
 
 MAX_MEMBERS = 100_000
 ALWAYS_SHOWN = ("method.name", "method.alpha", "method.beta", "seed")
@@ -21,7 +23,7 @@ def _check_size(members: int) -> None:
 
 
 def renumbered(overrides: Settings, new_index: Callable[[int], int]) -> dict[str, Any]:
-    """A member's overrides, still naming its parent after the members have been given new indices."""
+    """A member's overrides, with its `train.init_from="#INDEX"` updated for members that have new indices."""
     parent = parent_of(overrides)
     return {**overrides} if parent is None else {**overrides, "train.init_from": f"#{new_index(parent)}"}
 
@@ -98,7 +100,7 @@ def member_settings(base: Settings, sweep: Sequence[Settings]) -> list[dict[str,
 
 
 def member_names(members: Sequence[Settings], sweep: Sequence[Settings]) -> list[dict[str, Any]]:
-    """What stands for each member in results: its method, its seed, and its value of every swept key."""
+    """How results identify each member: by its method, its seed, and its value of every swept key."""
     keys = dict.fromkeys(itertools.chain(ALWAYS_SHOWN, *sweep))
     return [
         {key: list(settings[key]) if isinstance(settings[key], tuple) else settings[key] for key in keys}

@@ -1,10 +1,11 @@
 """The transfer targets of Belinkov et al. 2019, which several shipped configs share."""
 
+import copy
+
 from ml_collections import ConfigDict
 
 from rnli_jax.data.sources import selection_split
 
-STUDIES_WITH_TARGETS = ("transfer", "transfer_strong", "bias_similarity", "cross_benchmark", "compare")
 _TARGETS = (
     "scitail:test",
     "add_one_rte:test",
@@ -27,7 +28,7 @@ def with_targets(config: ConfigDict, *, select: bool = True) -> ConfigDict:
     Args:
         select: Whether to score the targets' dev sets too, so that a member can be picked for each.
     """
-    config = config.copy_and_resolve_references()
+    config = copy.deepcopy(config)
     config.data.test = ["demo:test", "demo:unbiased"] if config.preset == "demo" else ["snli:test", *_TARGETS]
     config.data.select = list(dict.fromkeys(filter(None, map(selection_split, config.data.test)))) if select else []
     config.data.skip_absent = True

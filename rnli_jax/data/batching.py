@@ -39,6 +39,16 @@ class Tokens(NamedTuple):
     def shape(self) -> Shape:
         return Shape(self.positions.shape[-1], self.words.shape[-1])
 
+    @property
+    def mask(self) -> Array:
+        """`(batch, width)`: false for padding."""
+        return np.arange(self.positions.shape[-1]) < self.lengths[:, None]
+
+    @property
+    def ids(self) -> Array:
+        """`(batch, width)`: the same word has the same id in the premise and in the hypothesis."""
+        return self.words[self.positions]
+
     def static(self) -> "Tokens":
         """For a model to work on the whole shape. A GPU waits for the host in any loop of unknown length."""
         return self._replace(word_count=None, longest=None)

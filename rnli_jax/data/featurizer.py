@@ -27,7 +27,7 @@ class FeatureSource(Protocol):
 # Opens the run's source, given the reason to show if that fails. Returns None if the user chose to do without it.
 FindSource = Callable[[str], Any]
 # Opens a source, given a featurizer's name and the source's name or path.
-OpenSource = Callable[[str, str], FeatureSource]
+OpenSource = Callable[[type["Featurizer"], str], FeatureSource]
 
 
 class SystemData(NamedTuple):

@@ -16,6 +16,7 @@ from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.runs import checkpoints, results, seen
+from rnli_jax.runs.declarations import declarations_of
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.training.progress import Progress
 from rnli_jax.util import console
@@ -39,7 +40,7 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
     settings = run.record.members[member]
     if moved := run.moved_source(provenance):
         provenance = dataclasses.replace(provenance, vectors={**provenance.vectors, "name": moved})
-        settings = {**settings, featurizer_class(provenance.featurizer).source_key: moved}
+        settings = {**settings, featurizer_class(settings).source_key: moved}
     trained = seen.seen_by(run.folder, run.record, [member])
     digests = {"trained": trained.digest, "earlier": NOTHING.digest}
     provenance = dataclasses.replace(provenance, seen=digests, earlier_unknown=trained.unknown)
@@ -52,6 +53,7 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
         provenances=[provenance],
         member_provenances=[0],
         exported=True,
+        components=declarations_of([settings]),
     )
     featurizer = run.featurizer(member).alphabetical()
     if provenance.tokenizer == TREEBANK_ONLY and any(

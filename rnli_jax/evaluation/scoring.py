@@ -20,11 +20,15 @@ from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.shapes import round_up
 from rnli_jax.evaluation.batches import NARROWEST, distinct, pair_batches, sentence_batches
 from rnli_jax.methods.base import Method
+from rnli_jax.methods.building import traced_values
 from rnli_jax.models.base import Encoding, frozen_variables
+from rnli_jax.models.configured import TRACED
 from rnli_jax.parallel import capacity
 from rnli_jax.parallel.members import update_members
 from rnli_jax.parallel.mesh import Layout, fetch, put
+from rnli_jax.training.block import Block
 from rnli_jax.util import console
+from rnli_jax.util.settings import Settings
 
 # A batch has about this many places, in rows of 8, 16, 32 or more, so the few long sentences pad few others.
 _PLACES = 4096
@@ -36,17 +40,17 @@ _HELD_BATCHES = 8
 _Batches = Iterator[tuple[NDArray[np.intp], Array]]
 
 
-def _apply(method: Method, name: str, params: Any, table: WordTable, *arguments: Any) -> Any:
+def _apply(method: Method, name: str, variables: Any, table: WordTable, *arguments: Any) -> Any:
     with method.model.precision():
-        return method.apply({"params": params, **frozen_variables(table)}, *arguments, method=name)
+        return method.apply({**variables, **frozen_variables(table)}, *arguments, method=name)
 
 
-def held_bytes(method: Method, params: Any, table: WordTable) -> int:
-    """The encoded premises that scoring holds on a device for each member, given the shapes of one's weights."""
+def held_bytes(method: Method, variables: Any, table: WordTable) -> int:
+    """The encoded premises that scoring holds on a device for each member, given the shapes of one's variables."""
     if not method.model.pooled:
         return 0
     one = Tokens(np.zeros(1, np.int32), None, np.zeros((1, 1), np.int32), np.ones(1, np.int32), None)
-    encoding = jax.eval_shape(functools.partial(_apply, method, "encode_premise"), params, table, one)
+    encoding = jax.eval_shape(functools.partial(_apply, method, "encode_premise"), variables, table, one)
     return capacity.size_of(encoding) * (_HELD_BATCHES + 1) * _PLACES // NARROWEST
 
 
@@ -59,47 +63,48 @@ class Scorer:
         self._predict = jax.jit(self._predict_pairs, out_shardings=layout.along("grid", "data"))
         self._predict_whole = jax.jit(self._predict_whole_pairs, out_shardings=layout.along("grid", "data"))
 
-    def _apply(self, method: str, params: Any, table: WordTable, *arguments: Any) -> Any:
-        return _apply(self._method, method, params, table, *arguments)
+    def _apply(self, method: str, variables: Any, table: WordTable, *arguments: Any) -> Any:
+        return _apply(self._method, method, variables, table, *arguments)
 
     def _each_member(self, needed: Array) -> Callable[..., Any]:
         # In turn: a batch here is large enough for any model, and the working memory is then that of one member.
         return functools.partial(update_members, layout=self._layout, in_turn=True, needed=needed)
 
-    def _room_for_premises(self, rows: int, params: Any, premises: Tokens, table: WordTable) -> Encoding:
-        shapes = jax.eval_shape(jax.vmap(lambda own: self._apply("encode_premise", own, table, premises)), params)
+    def _room_for_premises(self, rows: int, variables: Any, premises: Tokens, table: WordTable) -> Encoding:
+        shapes = jax.eval_shape(jax.vmap(lambda own: self._apply("encode_premise", own, table, premises)), variables)
         return jax.tree.map(lambda leaf: jnp.zeros((leaf.shape[0], rows, *leaf.shape[2:]), leaf.dtype), shapes)
 
-    def _encode_premises(self, held: Encoding, params: Any, needed: Array, *shared: Any) -> Encoding:
-        def encode(held: Encoding, params: Any, shared: tuple[Array, Tokens, WordTable]) -> Encoding:
+    def _encode_premises(self, held: Encoding, variables: Any, needed: Array, *shared: Any) -> Encoding:
+        def encode(held: Encoding, variables: Any, shared: tuple[Array, Tokens, WordTable]) -> Encoding:
             start, premises, table = shared
-            new = self._apply("encode_premise", params, table, premises)
+            new = self._apply("encode_premise", variables, table, premises)
             return jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0), held, new)
 
-        return self._each_member(needed)(encode, held, params, shared)
+        return self._each_member(needed)(encode, held, variables, shared)
 
-    def _predict_pairs(self, held: Encoding, params: Any, needed: Array, *shared: Any) -> Array:
+    def _predict_pairs(self, held: Encoding, variables: Any, needed: Array, *shared: Any) -> Array:
         def predict(_: Array, own: tuple[Encoding, Any], shared: tuple[Array, Tokens, WordTable]) -> Array:
-            (held, params), (places, hypotheses, table) = own, shared
-            return self._apply("predict", params, table, jax.tree.map(lambda leaf: leaf[places], held), hypotheses)
+            (held, variables), (places, hypotheses, table) = own, shared
+            return self._apply("predict", variables, table, jax.tree.map(lambda leaf: leaf[places], held), hypotheses)
 
-        return self._each_member(needed)(predict, self._no_logits(needed, shared[1]), (held, params), shared)
+        return self._each_member(needed)(predict, self._no_logits(needed, shared[1]), (held, variables), shared)
 
-    def _predict_whole_pairs(self, params: Any, needed: Array, *shared: Any) -> Array:
-        def predict(_: Array, params: Any, shared: tuple[Tokens, Tokens, WordTable]) -> Array:
+    def _predict_whole_pairs(self, variables: Any, needed: Array, *shared: Any) -> Array:
+        def predict(_: Array, variables: Any, shared: tuple[Tokens, Tokens, WordTable]) -> Array:
             premises, hypotheses, table = shared
-            encoded = self._apply("encode_premise", params, table, premises)
-            return self._apply("predict", params, table, encoded, hypotheses)
+            encoded = self._apply("encode_premise", variables, table, premises)
+            return self._apply("predict", variables, table, encoded, hypotheses)
 
-        return self._each_member(needed)(predict, self._no_logits(needed, shared[0]), params, shared)
+        return self._each_member(needed)(predict, self._no_logits(needed, shared[0]), variables, shared)
 
     def _no_logits(self, needed: Array, tokens: Tokens) -> Array:
         return jnp.zeros((len(needed), len(tokens.lengths), self._method.model.classes))
 
-    def logits(self, params: Any, data: Encoded, wanted: Sequence[bool] = (True,)) -> NDArray[np.float32]:
+    def logits(self, variables: Any, data: Encoded, wanted: Sequence[bool] = (True,)) -> NDArray[np.float32]:
         """`(members, pairs, classes)`, in the order of the data set.
 
         Args:
+            variables: From `member_variables`.
             wanted: For each member, padding aside, whether its logits will be used. The others may be zero.
         """
         layout = self._layout
@@ -109,18 +114,22 @@ class Scorer:
         logits = np.empty((len(wanted), len(data), self._method.model.classes), np.float32)
         with console.progress(f"scoring {data.name}", len(data), "pair") as bar:
             needed, table = layout.put_members(np.array(wanted)), put(data.table, layout.along())
-            batches = itertools.chain(score(params, needed, data, table, places), [None])
+            batches = itertools.chain(score(variables, needed, data, table, places), [None])
             # A batch is fetched once the next is under way.
             for (rows, output), _ in itertools.pairwise(batches):  # type: ignore[misc]
                 logits[:, rows] = fetch(output)[: len(wanted), : len(rows)]
                 bar.update(len(rows))
         return logits
 
-    def _score_whole_pairs(self, params: Any, needed: Array, data: Encoded, table: WordTable, places: int) -> _Batches:
+    def _score_whole_pairs(
+        self, variables: Any, needed: Array, data: Encoded, table: WordTable, places: int
+    ) -> _Batches:
         for rows, *sides in pair_batches(data.premises, data.hypotheses, places, self._layout.data):
-            yield rows, self._predict_whole(params, needed, *map(self._layout.put_tokens, sides), table)
+            yield rows, self._predict_whole(variables, needed, *map(self._layout.put_tokens, sides), table)
 
-    def _score_sides_apart(self, params: Any, needed: Array, data: Encoded, table: WordTable, places: int) -> _Batches:
+    def _score_sides_apart(
+        self, variables: Any, needed: Array, data: Encoded, table: WordTable, places: int
+    ) -> _Batches:
         layout = self._layout
         batches = functools.partial(sentence_batches, places=places, multiple=layout.data, words=len(table.ids))
         most_rows = round_up(places // NARROWEST, layout.data)
@@ -134,14 +143,28 @@ class Scorer:
             for part, tokens in batches(data.premises, premises):
                 tokens = layout.put_tokens(tokens)
                 if held is None:  # with room for the padding of the last batch
-                    held = self._allot(held_rows + most_rows, params, tokens, table)
-                held = self._encode(held, params, needed, np.int32(part.start), tokens, table)
+                    held = self._allot(held_rows + most_rows, variables, tokens, table)
+                held = self._encode(held, variables, needed, np.int32(part.start), tokens, table)
             for part, tokens in batches(data.hypotheses, pairs):
                 held_places = np.resize(premise_places[pairs[part]], len(tokens.lengths))
                 shared = put(held_places, layout.along("data")), layout.put_tokens(tokens)
-                yield pairs[part], self._predict(held, params, needed, *shared, table)
+                yield pairs[part], self._predict(held, variables, needed, *shared, table)
 
 
 @functools.lru_cache(maxsize=8)
 def scorer_for(method: Method, layout: Layout) -> Scorer:
     return Scorer(method, layout)
+
+
+def member_variables(params: Any, members: Sequence[Settings], layout: Layout) -> dict[str, Any]:
+    """The members' weights, which are on devices already, with their traced values."""
+    return {"params": params, TRACED: layout.put_members(traced_values(members))}
+
+
+def block_logits(block: Block, params: Any, data: Encoded, wanted: Sequence[bool] | None = None) -> NDArray[np.float32]:
+    """Of a block that is being trained."""
+    scorer, variables = (
+        scorer_for(block.learner.method, block.layout),
+        member_variables(params, block.members, block.layout),
+    )
+    return scorer.logits(variables, data, wanted or [True] * len(block.members))

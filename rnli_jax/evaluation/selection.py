@@ -1,6 +1,6 @@
 """Which member of a stored run to use: the one that is named, or the one that `picking` finds best."""
 
-from rnli_jax.config.keys import checked, parsed
+from rnli_jax.config.components import checked, parsed
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.own_splits import own_part
 from rnli_jax.evaluation.picking import best_member, selection_names

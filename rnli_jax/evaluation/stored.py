@@ -11,20 +11,20 @@ import jax
 import numpy as np
 
 from rnli_jax import storage
-from rnli_jax.config.presets import frozen
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.featurizer import FeatureSource, Featurizer
 from rnli_jax.data.labels import check_labels
 from rnli_jax.data.splits import unseen_part
 from rnli_jax.evaluation.scored import Scored
-from rnli_jax.evaluation.scoring import Scorer, held_bytes, scorer_for
-from rnli_jax.methods import build_method
+from rnli_jax.evaluation.scoring import Scorer, held_bytes, member_variables, scorer_for
 from rnli_jax.methods.base import Method
+from rnli_jax.methods.building import build_method
 from rnli_jax.models.featurizers import featurizer_class, open_source
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.runs import checkpoints, results, tokens
+from rnli_jax.runs.declarations import check_plugins
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.record import Provenance
 from rnli_jax.runs.seen import seen_by
@@ -40,7 +40,7 @@ NO_VECTORS = "none"
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Members:
-    """Some members of one block, with the weights that they stand for, on devices."""
+    """Some members of one block, with their kept weights and traced values on devices."""
 
     progress: Progress
     weights: Any
@@ -63,6 +63,7 @@ class StoredRun:
     ) -> None:
         self.folder = RunFolder(workdir)
         self.record = self.folder.read_record()
+        check_plugins(self.record.components, self.folder)
         self._vectors = None if vectors is None else os.fspath(vectors)
         self._load_featurizer = functools.cache(self._read_featurizer)
         self._open_source = functools.cache(open_source)
@@ -98,11 +99,15 @@ class StoredRun:
     def featurizer(self, member: int) -> Featurizer:
         return self._load_featurizer(self.record.member_provenances[member])
 
+    def _kind(self, provenance: Provenance) -> type[Featurizer]:
+        number = self.record.provenances.index(provenance)
+        return featurizer_class(self.record.members[self.record.member_provenances.index(number)])
+
     def _read_featurizer(self, number: int) -> Featurizer:
         provenance = self.record.provenances[number]
         find_source = functools.partial(self._source, provenance)
         try:
-            return featurizer_class(provenance.featurizer).load(self.folder.vocabulary(provenance), find_source)
+            return self._kind(provenance).load(self.folder.vocabulary(provenance), find_source)
         except storage.DamagedError as error:
             raise UserError(f"{error} The run's training command builds it again.") from error
 
@@ -121,12 +126,15 @@ class StoredRun:
         progress, weights = self.read_weights(members)
         # One pair at a time is the usual load on a single member, and that is not worth splitting.
         layout = Layout.choose(len(members), data=1 if len(members) == 1 else 0)
-        return Members(progress, layout.put_members(weights), scorer_for(self.method(members[0]), layout))
+        variables = member_variables(
+            layout.put_members(weights), [self.record.members[each] for each in members], layout
+        )
+        return Members(progress, variables, scorer_for(self.method(members[0], standalone=False), layout))
 
-    def method(self, member: int) -> Method:
+    def method(self, member: int, *, standalone: bool = True) -> Method:
         classes, featurizer = self.record.provenance(member).classes, self.featurizer(member)
-        config = frozen(self.record.members[member])
-        return build_method(config, len(classes), len(featurizer.trained_words), featurizer.architecture)
+        sizes = len(classes), len(featurizer.trained_words), featurizer.architecture
+        return build_method(self.record.members[member], *sizes, standalone=standalone)
 
     def encode(self, dataset: Dataset, member: int) -> Encoded:
         provenance = self.record.provenance(member)
@@ -146,14 +154,14 @@ class StoredRun:
         name, faults = provenance.vectors["name"], []
         for spec in dict.fromkeys([self._vectors or name, name]):
             try:
-                source = self._open_source(provenance.featurizer, spec)
+                source = self._open_source(self._kind(provenance), spec)
             except UserError as error:
                 faults.append(str(error))
                 continue
             if source.checksum == provenance.vectors["checksum"]:
                 return tokens.source_for(provenance, source)
             faults.append(f"{spec} holds other vectors.")
-        optional = featurizer_class(provenance.featurizer).source_key == "data.vectors"
+        optional = self._kind(provenance).source_key == "data.vectors"
         advice = f", or go on without them with --vectors {NO_VECTORS}" * optional
         raise UserError(
             f"{why}, so it needs the {'vectors' if optional else 'weights'} that it was trained with ({name}). "
@@ -212,7 +220,7 @@ class StoredRun:
         room = capacity.room(0, capacity.device_memory(), jax.default_backend())
         room = min(room, self.record.members[member]["mesh.memory_mb"] * capacity.MB or room)
         # Twice the weights, since they pass through the host and a turn copies some.
-        each = 2 * weights + held_bytes(self.method(member), shapes, sets[0].table)
+        each = 2 * weights + held_bytes(self.method(member), {"params": shapes}, sets[0].table)
         return max(min((room - tables) // each * jax.device_count(), capacity.free_on_host() // (2 * weights)), 1)
 
 

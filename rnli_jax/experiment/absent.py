@@ -9,7 +9,7 @@ from rnli_jax.config.sweeps import parent_of, renumbered
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.featurizer import OpenSource
 from rnli_jax.data.spec import training_spec
-from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.record import Record
 from rnli_jax.util import console
 from rnli_jax.util.errors import AbsentData, UserError
@@ -33,9 +33,9 @@ def _needs(
         if (spec := settings["data.train"]) != record.config["data.train"]:
             yield spec, functools.partial(load, training_spec(spec))
         if (spec := settings["model.pretrained"]) != record.config["model.pretrained"]:
-            name = featurizer_name(settings)
-            if featurizer_class(name).source_key == "model.pretrained":
-                yield spec, functools.partial(open_source, name, spec)
+            kind = featurizer_class(settings)
+            if kind.source_key == "model.pretrained":
+                yield spec, functools.partial(open_source, kind, spec)
 
 
 def find_absent(

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
+from rnli_jax.config import components
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.methods import METHODS
-from rnli_jax.models import MODELS
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.training.schedule import planned_steps
 from rnli_jax.util import console
@@ -23,14 +22,14 @@ SHARE_OF_CPU_PEAK = 0.7
 
 def training_operations(settings: Settings, train: Dataset) -> float:
     """Roughly the floating-point operations of one member's whole schedule."""
-    premise = train.premises.lengths.mean() if METHODS[settings["method.name"]].reads_premise else 0
+    model, method, *_ = (each.value for each in components.used_by(settings))
+    premise = train.premises.lengths.mean() if method.reads_premise else 0
     tokens = float(premise + train.hypotheses.lengths.mean())
     steps_per_epoch = math.ceil(len(train) / settings["train.batch_size"])
     pairs = planned_steps(settings, steps_per_epoch) * len(train) / steps_per_epoch
-    model = MODELS[settings["model.name"]]
-    featurizer = featurizer_class(model.featurizer)
+    featurizer = featurizer_class(settings)
     frozen = featurizer.frozen_operations_per_token(settings[featurizer.source_key])
-    return pairs * tokens * (model.operations_per_token(settings["model.hidden"]) + frozen)
+    return pairs * tokens * (model.operations_per_token(settings) + frozen)
 
 
 def product_rate(size: int = 1024, repeats: int = 5) -> float:

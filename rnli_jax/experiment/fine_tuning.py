@@ -1,30 +1,25 @@
-"""A pretrained encoder gets a schedule for fine-tuning, whatever weights its preset was meant for."""
+"""A pretrained encoder gets the schedule that suits its width, wherever the user has not chosen one."""
 
-import collections
 import dataclasses
 from typing import Any
 
-from rnli_jax.config import recipes, sweeps
+from rnli_jax.config import components, sweeps
 from rnli_jax.data.featurizer import OpenSource
-from rnli_jax.models.featurizers import featurizer_name
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.record import Record
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
 
 
 def with_schedules(record: Record, open_source: OpenSource) -> Record:
-    """A key stays as it is if a flag sets it, or if it is swept among the members of one model."""
-    values = {(each["model.name"], key, each[key]) for each in record.members for key in record.names[0]}
-    counts = collections.Counter((model, key) for model, key, _ in values)
-
     def changes(settings: Settings) -> dict[str, Any]:
-        def width() -> int:
-            checkpoint: Any = open_source(featurizer_name(settings), settings["model.pretrained"])
-            return checkpoint.architecture.hidden_size
-
-        found = recipes.for_checkpoint(settings, width)
-        chosen = {key for key in found if key in record.pinned or counts[settings["model.name"], key] > 1}
-        return {key: value for key, value in found.items() if key not in chosen}
+        model, method, *_ = components.used_by(settings)
+        if not (schedules := model.value.schedules_by_width(settings)):
+            return {}
+        source: Any = open_source(featurizer_class(settings), settings["model.pretrained"])
+        schedule = next(each for most, each in schedules.items() if source.architecture.hidden_size <= most)
+        kept = {key for key in schedule if (model.name, key) in record.chosen} | set(method.values(settings["preset"]))
+        return {key: value for key, value in schedule.items() if key not in kept and value != settings[key]}
 
     own = list(map(changes, record.members))
     for text in dict.fromkeys(map(sweeps.describe, filter(None, own))):

@@ -9,12 +9,13 @@ from typing import Any
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.evaluation.scored import Scored
+from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.experiment import memory
 from rnli_jax.experiment.loop import train_block
 from rnli_jax.experiment.prepared_data import PreparedData
 from rnli_jax.experiment.registration import Work
 from rnli_jax.experiment.scored_sets import ScoredSets
-from rnli_jax.experiment.warm_start import Source, with_pretrained
+from rnli_jax.experiment.warm_start import StartingPoint, with_pretrained
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
@@ -67,8 +68,7 @@ class Job:
         return self.prepared[self.record.member_provenances[members[0]]]
 
     def _block(self, members: Sequence[int]) -> Block:
-        settings, prepared = [self.record.members[index] for index in members], self._prepared(members)
-        return Block(settings, prepared.inputs.classes, prepared.encoded(prepared.inputs.train, settings[0]))
+        return self._prepared(members).block([self.record.members[index] for index in members])
 
     def _is_finished(self, members: Sequence[int]) -> bool:
         """Not if a set has come since, or if the scores or the checkpoint that gave them have been damaged."""
@@ -105,7 +105,7 @@ class Job:
         """What turns the block's freshly drawn weights into those to start from, if any are to be replaced."""
         settings, featurizer = block.settings, prepared.featurizer
         if settings["train.init_from"]:
-            return lambda fresh: Source.open(settings, self.folder).carry_over(fresh, block.classes, featurizer)
+            return lambda fresh: StartingPoint.open(settings, self.folder).carry_over(fresh, block.classes, featurizer)
         if featurizer.has_weights:
             return lambda fresh: with_pretrained(fresh, featurizer.pretrained_weights(prepared.find_source))
         return None
@@ -124,7 +124,7 @@ class Job:
                 dataset,
                 roles,
                 data.coverage,
-                block.logits(weights, data),
+                block_logits(block, weights, data),
                 data.cut,
                 block.train.cut,
                 overlap,

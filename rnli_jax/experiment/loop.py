@@ -13,6 +13,8 @@ from typing import Any
 import jax
 
 from rnli_jax.data.encoding import Encoded
+from rnli_jax.evaluation import metrics
+from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.experiment.interrupts import StopRequest, deferred_signals
 from rnli_jax.experiment.snapshot import Snapshot
 from rnli_jax.parallel.mesh import fetch
@@ -20,6 +22,7 @@ from rnli_jax.runs import checkpoints
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.logs import MetricsLog
 from rnli_jax.training import schedule
+from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from rnli_jax.training.block import Block
 from rnli_jax.training.dispatch import Dispatcher
 from rnli_jax.training.progress import MemberProgress, Progress
@@ -41,7 +44,7 @@ def train_block(
         warm_start: Turns freshly drawn weights into those to start from.
     """
     with deferred_signals() as stop:
-        like = block.abstract_state() if checkpoints.has_any(place.checkpoints) else None
+        like = abstract_state(block) if checkpoints.has_any(place.checkpoints) else None
         restore = functools.partial(Snapshot.restore, block, like)
         snapshot = checkpoints.read_latest(place.checkpoints, restore) or Snapshot.fresh(block, warm_start)
         if step := snapshot.progress.step:
@@ -73,7 +76,7 @@ class _Loop:
         self._epoch_steps = block.batcher.steps_per_epoch
         self._batches, self._dispatcher = block.batcher.batches(self._step), Dispatcher(block)
         self._saved_step = self._step
-        self._zero_sums = self._sums = block.program.zero_sums(block.hparams(snapshot.progress))
+        self._zero_sums = self._sums = zero_sums(block)
 
     @property
     def _step(self) -> int:
@@ -104,7 +107,7 @@ class _Loop:
     def _train_until(self, end: int, title: str) -> bool:
         """False if a stop request cut the epoch short."""
         settings, snapshot = self._block.settings, self._snapshot
-        hparams = self._block.hparams(snapshot.progress)
+        hparams = hyperparams(self._block, snapshot.progress)
         intervals = settings["train.checkpoint_steps"], settings["train.log_steps"]
         with console.progress(title, self._block.planned_steps, "step", initial=self._step) as bar:
             while True:
@@ -156,7 +159,8 @@ class _Loop:
 
     def _end_epoch(self, title: str, started: float) -> None:
         wanted = [member.stopped is None for member in self._members]
-        accuracies = self._block.accuracies(self._snapshot.state.params, self._dev, wanted)
+        logits = block_logits(self._block, self._snapshot.state.params, self._dev, wanted)
+        accuracies = metrics.accuracies(logits, self._block.classes, self._dev)
         members, scored = list(self._members), {}
         for row, (member, label) in enumerate(self._labels.items()):
             if members[row].stopped is None:

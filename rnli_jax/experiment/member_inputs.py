@@ -11,7 +11,7 @@ from rnli_jax.data.inputs import INPUT_KEYS, Inputs, load_inputs
 from rnli_jax.data.spec import training_spec
 from rnli_jax.data.splits import NOTHING, Seen
 from rnli_jax.data.tokenizer import VERSION
-from rnli_jax.experiment.warm_start import Source
+from rnli_jax.experiment.warm_start import StartingPoint
 from rnli_jax.runs import seen, tokens
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
@@ -23,7 +23,7 @@ def load_member_inputs(
     """Members that ask for the same sets share one object, and so are scored on the same pairs."""
     members, parents = record.members, set(map(parent_of, record.members))
     requests = [tuple(settings[key] for key in INPUT_KEYS) for settings in members]
-    open_source = functools.cache(Source.of_another_run)
+    open_source = functools.cache(StartingPoint.of_another_run)
 
     @functools.cache
     def find_stored(number: int) -> Seen | None:

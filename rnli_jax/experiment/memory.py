@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import jax
 from rnli_jax.data.shapes import round_up
 from rnli_jax.evaluation.scoring import held_bytes
 from rnli_jax.experiment import planning
+from rnli_jax.models.configured import TRACED
 from rnli_jax.parallel.capacity import MB, size_of
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.training.block import Block
@@ -29,6 +30,18 @@ def _tiled_size_of(tree: Any) -> int:
         return math.prod((*leaf.shape[:-2], *sides)) * leaf.dtype.itemsize
 
     return sum(map(size, jax.tree.leaves(tree)))
+
+
+def part(block: Block, places: Sequence[int]) -> Block:
+    """A block of some of the members."""
+    members = [block.members[place] for place in places]
+    return block if len(members) == len(block.members) else dataclasses.replace(block, members=members)
+
+
+def unpadded(block: Block) -> Block:
+    """A like block whose batches have no rows added to divide among devices."""
+    alone = [{**block.settings, "mesh.grid": 1, "mesh.data": 1}]
+    return block if block.layout.data == 1 else dataclasses.replace(block, members=alone)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,8 +75,8 @@ class Footprint:
 
     @classmethod
     def of(cls, block: Block) -> "Footprint":
-        learner, batch, table = block.learner, block.unpadded().batcher.widest_batch(), block.train.table
-        state, hparams = block.member_state, block.member_hparams
+        learner, batch, table = block.learner, unpadded(block).batcher.widest_batch(), block.train.table
+        state, hparams = block.shapes.state, block.shapes.hparams
 
         def backward_pass(state: Any, *arguments: Any) -> Any:
             return jax.vjp(lambda params: learner.loss(params, state.steps, *arguments)[0], state.params)[1]
@@ -80,7 +93,7 @@ class Footprint:
             weights=size_of(state.params),
             activations=size_of(jax.eval_shape(backward_pass, state, hparams, batch, table)),
             rows=block.batch_size,
-            scoring=held_bytes(learner.method, state.params, table),
+            scoring=held_bytes(learner.method, {"params": state.params, TRACED: hparams.traced}, table),
         )
 
     def working_on(self, layout: Layout) -> int:
@@ -134,10 +147,10 @@ def arrange(
             in_turn = footprint.on_each_device(fewest, layout, in_turn=False) > room or fills_a_device(group, working)
 
     def need(size: int) -> int:
-        return footprint.on_each_device(size, group.layout_for(size), in_turn)
+        return footprint.on_each_device(size, part(group, range(size)).layout, in_turn)
 
     parts = planning.split_evenly(range(count), count)
     # The last part may be smaller, and on another mesh.
     while splits and len(parts[0]) > 1 and max(map(need, set(map(len, parts)))) > room:
         parts = planning.split_evenly(range(count), len(parts[0]) - 1)
-    return Arrangement([dataclasses.replace(group.part(places), in_turn=in_turn) for places in parts], need(count))
+    return Arrangement([dataclasses.replace(part(group, places), in_turn=in_turn) for places in parts], need(count))

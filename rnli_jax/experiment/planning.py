@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from rnli_jax.config.keys import TRACED
+from rnli_jax.config.components import traced_keys
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.util.settings import Settings
@@ -15,8 +15,9 @@ from rnli_jax.util.settings import Settings
 def group(members: Sequence[Settings], indices: Iterable[int]) -> list[list[int]]:
     """Members that differ only in traced settings go together."""
     groups: dict[tuple[Any, ...], list[int]] = {}
+    traced = traced_keys()
     for index in indices:
-        untraced = tuple(value for key, value in members[index].items() if key not in TRACED)
+        untraced = tuple(value for key, value in members[index].items() if key not in traced)
         groups.setdefault(untraced, []).append(index)
     return list(groups.values())
 

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rnli_jax import storage
+from rnli_jax.config import components
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource, OpenSource
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.experiment import warm_start
-from rnli_jax.models import MODELS, featurizers
-from rnli_jax.models.featurizers import featurizer_class, featurizer_name
-from rnli_jax.parallel.mesh import describe_machine
+from rnli_jax.experiment.warm_start import StartingPoint
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.runs.record import Provenance, Record, check_same_data, library_versions
+from rnli_jax.runs.record import Provenance, Record
 from rnli_jax.runs.tokens import source_for
+from rnli_jax.training.block import Block
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
@@ -25,7 +25,7 @@ from rnli_jax.util.settings import Settings
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PreparedData:
-    """`is_saved` says that the run folder has a whole copy of the featurizer."""
+    """What the members of one provenance read. `is_saved` says that the run folder has the featurizer already."""
 
     inputs: Inputs
     featurizer: Featurizer
@@ -41,85 +41,90 @@ class PreparedData:
             self._encoded[key] = self.featurizer.encode(own, settings["model.max_length"], self.find_source)
         return self._encoded[key]
 
+    def block(self, members: Sequence[Settings]) -> Block:
+        return Block(members, self.inputs.classes, self.encoded(self.inputs.train, members[0]))
+
 
 class _Origin(NamedTuple):
-    """A kind of featurizer, and where its source is."""
+    """A kind of featurizer, and where its vectors or pretrained model are."""
 
-    featurizer: str
+    kind: type[Featurizer]
     spec: str
 
     @classmethod
     def of(cls, settings: Settings) -> "_Origin":
-        name = featurizer_name(settings)
-        return cls(name, settings[featurizer_class(name).source_key])
+        kind = featurizer_class(settings)
+        return cls(kind, settings[kind.source_key])
+
+
+def with_provenances(
+    record: Record, inputs: Sequence[Inputs], stored: Record | None, folder: RunFolder, open_source: OpenSource
+) -> Record:
+    """The record with what each member reads. Members that read the same share a provenance."""
+
+    def reads(member: int) -> tuple[Inputs, _Origin, str]:
+        settings = record.members[member]
+        trains_words = components.find("model", settings["model.name"]).value.trains_words
+        return inputs[member], _Origin.of(settings), settings["train.init_from"] if trains_words else ""
+
+    def provenance(member: int) -> Provenance:
+        own, origin, inherits = reads(member)
+        if not (vectors := _stored_source(stored, member, origin, folder)):
+            vectors = {"name": open_source(*origin).name, "checksum": open_source(*origin).checksum}
+        return Provenance.of(own, vectors, origin.kind.name, inherits)
+
+    firsts: dict[object, int] = {}
+    first_alike = [firsts.setdefault(reads(member), member) for member in range(len(inputs))]
+    numbers = {member: number for number, member in enumerate(firsts.values())}
+    return dataclasses.replace(
+        record, provenances=list(map(provenance, numbers)), member_provenances=[numbers[each] for each in first_alike]
+    )
+
+
+def _stored_source(stored: Record | None, member: int, origin: _Origin, folder: RunFolder) -> dict[str, str] | None:
+    """What the run recorded of a source that is gone. It has its own copy of the vectors, so it can still resume."""
+    if not stored or member >= len(stored.sweep) or origin != _Origin.of(stored.members[member]):
+        return None
+    known = stored.provenance(member)
+    is_gone = Featurizer.is_saved(folder.vocabulary(known)) and not storage.locate(origin.spec).exists()
+    return dict(known.vectors) if is_gone else None
 
 
 def prepare_data(
-    wanted: Record,
-    member_inputs: Sequence[Inputs],
-    stored: Record | None,
-    folder: RunFolder,
-    opener: OpenSource = featurizers.open_source,
-) -> tuple[Record, list[PreparedData]]:
-    """The record with its provenances filled in, and the prepared that go with each of them."""
+    record: Record, inputs: Sequence[Inputs], folder: RunFolder, open_source: OpenSource
+) -> list[PreparedData]:
+    """For each provenance, with its featurizer read from the run folder, or else built."""
+    prepared: list[PreparedData] = []
 
-    @functools.cache
-    def open_source(origin: _Origin) -> FeatureSource:
-        return opener(*origin)
+    def find_source(member: int, why: str) -> FeatureSource:
+        origin, provenance = _Origin.of(record.members[member]), record.provenance(member)
+        if open_source(*origin).checksum != provenance.vectors["checksum"]:
+            raise UserError(f"{why}, but {origin.spec} has changed since {folder} was started.")
+        return source_for(provenance, open_source(*origin))
 
-    def source_facts(origin: _Origin, member: int) -> dict[str, str]:
-        # The run has its own copy of the vectors that it needs, so a resume can do without the file.
-        same = stored and member < len(stored.sweep) and origin == _Origin.of(stored.members[member])
-        known = stored.provenance(member) if stored and same else None
-        if known and Featurizer.is_saved(folder.vocabulary(known)) and not storage.locate(origin.spec).exists():
-            return dict(known.vectors)
-        return {"name": open_source(origin).name, "checksum": open_source(origin).checksum}
+    def inherited_words(settings: Settings) -> Sequence[str]:
+        if (parent := parent_of(settings)) is not None:  # an earlier member, and so an earlier provenance
+            return prepared[record.member_provenances[parent]].featurizer.trained_words
+        start = StartingPoint.open(settings, folder)
+        return start.run.featurizer(start.member).trained_words
 
-    keys = [
-        (inputs, _Origin.of(settings), settings["train.init_from"] * MODELS[settings["model.name"]].trains_words)
-        for inputs, settings in zip(member_inputs, wanted.members, strict=True)
-    ]
-    a_member_of = {key: member for member, key in enumerate(keys)}
-    numbers = {key: number for number, key in enumerate(a_member_of)}
-    record = dataclasses.replace(
-        wanted,
-        provenances=[
-            Provenance.of(inputs, source_facts(origin, member), origin.featurizer, inherits)
-            for (inputs, origin, inherits), member in a_member_of.items()
-        ],
-        member_provenances=[numbers[key] for key in keys],
-        versions=stored.versions if stored else library_versions(),
-        machine=stored.machine if stored else describe_machine(),
-    )
-    if stored:
-        check_same_data(stored, record, folder)
+    for number, provenance in enumerate(record.provenances):
+        member = record.member_provenances.index(number)
+        kind, find = featurizer_class(record.members[member]), functools.partial(find_source, member)
+        if saved := _saved_featurizer(kind, folder.vocabulary(provenance)):
+            prepared.append(PreparedData(inputs[member], saved, find, is_saved=True))
+            continue
+        source = find("The vocabulary must be built")
+        featurizer = kind.build(inputs[member], source)
+        if provenance.inherits:  # or the words that only the earlier run trained would go back to their frozen vectors
+            featurizer = featurizer.with_trained(inherited_words(record.members[member]), source)
+        prepared.append(PreparedData(inputs[member], featurizer, find))
+    return prepared
 
-    @functools.cache
-    def prepared(number: int) -> PreparedData:
-        (inputs, origin, inherits), member = list(a_member_of.items())[number]
-        provenance = record.provenances[number]
 
-        def find_source(why: str) -> FeatureSource:
-            if open_source(origin).checksum != provenance.vectors["checksum"]:
-                raise UserError(f"{why}, but {origin.spec} has changed since {folder} was started.")
-            return source_for(provenance, open_source(origin))
-
-        kind, place = featurizer_class(origin.featurizer), folder.vocabulary(provenance)
-        if kind.is_saved(place):
-            try:
-                return PreparedData(inputs, kind.load(place), find_source, is_saved=True)
-            except storage.DamagedError as error:
-                console.warn(f"{error} It is built again.")
-        source = source_for(provenance, open_source(origin))
-        featurizer = kind.build(inputs, source)
-        if inherits:  # or the words that only the source was trained on would go back to their frozen vectors
-            featurizer = featurizer.with_trained(source_featurizer(wanted.members[member]).trained_words, source)
-        return PreparedData(inputs, featurizer, find_source)
-
-    def source_featurizer(settings: Settings) -> Featurizer:
-        if (parent := parent_of(settings)) is not None:
-            return prepared(record.member_provenances[parent]).featurizer
-        source = warm_start.Source.open(settings, folder)
-        return source.run.featurizer(source.member)
-
-    return record, list(map(prepared, range(len(numbers))))
+def _saved_featurizer(kind: type[Featurizer], place: storage.Location) -> Featurizer | None:
+    try:
+        return kind.load(place) if kind.is_saved(place) else None
+    except storage.DamagedError as error:
+        console.warn(f"{error} It is built again.")
+        return None

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from rnli_jax.config.shards import Shard
 from rnli_jax.experiment import planning
 from rnli_jax.experiment.prepared_data import PreparedData
+from rnli_jax.experiment.same_run import check_same_data, check_same_settings
 from rnli_jax.runs import checkpoints, seen
 from rnli_jax.runs.folder import BlockFolder, RunFolder
-from rnli_jax.runs.record import Record, check_same_data, check_same_settings
+from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
 
 

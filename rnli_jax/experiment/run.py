@@ -5,34 +5,37 @@ import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config import components
+from rnli_jax.config.experiment import chosen_in, resolved, without_recipes
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import checked_sweep
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.featurizer import OpenSource
 from rnli_jax.data.inputs import load_labelled
+from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
 from rnli_jax.experiment.estimate import warn_if_long_on_cpu
 from rnli_jax.experiment.job import Job
 from rnli_jax.experiment.member_inputs import load_member_inputs
-from rnli_jax.experiment.prepared_data import PreparedData, prepare_data
+from rnli_jax.experiment.prepared_data import PreparedData, prepare_data, with_provenances
+from rnli_jax.experiment.same_run import check_same_data, check_same_settings
 from rnli_jax.experiment.scored_sets import ScoredSets
 from rnli_jax.models.featurizers import open_source
 from rnli_jax.parallel import precision, processes, runtime
-from rnli_jax.parallel.mesh import mesh_shape
+from rnli_jax.parallel.mesh import describe_machine, mesh_shape
 from rnli_jax.reporting.report import write_report
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.migrations import as_started
-from rnli_jax.runs.record import Record, check_same_settings
+from rnli_jax.runs.record import Record, library_versions
 from rnli_jax.util import console
-from rnli_jax.util.settings import AUTO, Settings
+from rnli_jax.util.settings import AUTO
 
 
 def train(
@@ -58,8 +61,8 @@ def train(
     Raises:
         UserError: For a bad config, bad data, or a folder that holds another run.
     """
-    members, folder, share = checked_sweep(sweep), RunFolder(workdir), Shard.parse(shard)
-    wanted = Record(as_settings(config), members, pinned=frozenset({"report.study"}))
+    chosen, folder, share = chosen_in(config), RunFolder(workdir), Shard.parse(shard)
+    wanted = Record.of(resolved(chosen, without_recipes(chosen, checked_sweep(sweep))))
     with runtime.tuned_for(wanted.members):
         return run(wanted, folder, share)[0]
 
@@ -68,7 +71,6 @@ def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any]
     """The results, and the tables of the config's study as text, if it has one."""
     for settings in wanted.members:
         mesh_shape(jax.device_count(), 1, settings["mesh.grid"], settings["mesh.data"])
-    _warn_of_idle_methods(wanted.members)
 
     load, opener = functools.cache(load_labelled), functools.cache(open_source)
     with _claimed(folder, shard):
@@ -92,15 +94,6 @@ def report(folder: RunFolder) -> str | None:
         return write_report(folder)
 
 
-def _warn_of_idle_methods(members: Sequence[Settings]) -> None:
-    """As when a config of one method is given the name of another."""
-    needs = dict.fromkeys(("method1", "poe", "learned_mixin"), ("method.alpha", "method.beta"))
-    for name, keys in (needs | dict.fromkeys(("method2", "focal"), ("method.alpha",))).items():
-        own = [settings for settings in members if settings["method.name"] == name]
-        if own and not any(all(settings[key] for key in keys) for settings in own):
-            console.warn(f"With {' or '.join(f'{key}=0' for key in keys)}, {name} trains as the baseline does.")
-
-
 @contextlib.contextmanager
 def _claimed(folder: RunFolder, shard: Shard) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
@@ -116,7 +109,8 @@ def _stored_record(folder: RunFolder) -> Record | None:
 def _with_choices(wanted: Record, opener: OpenSource) -> Record:
     """A new run, with the precision that suits the device, and the schedule that suits each pretrained encoder."""
     auto = precision.resolved({**wanted.config, "model.precision": AUTO}, jax.local_devices()[0])
-    return dataclasses.replace(fine_tuning.with_schedules(wanted, opener), precisions={AUTO: auto})
+    facts: dict[str, Any] = {"precisions": {AUTO: auto}, "versions": library_versions(), "machine": describe_machine()}
+    return dataclasses.replace(fine_tuning.with_schedules(wanted, opener), **facts)
 
 
 def _prepare(
@@ -142,10 +136,15 @@ def _prepare(
     member_inputs = load_member_inputs(wanted, stored, folder, load)
     left = [member for member in planning.share(wanted.members, shard) if member not in done]
     warn_if_long_on_cpu([(wanted.members[member], member_inputs[member].train) for member in left])
-    record, prepared = prepare_data(wanted, member_inputs, stored, folder, opener)
+    record = with_provenances(wanted, member_inputs, stored, folder, opener)
+    if stored:
+        check_same_data(stored, record, folder)
+    prepared = prepare_data(record, member_inputs, folder, opener)
 
     begun = {member for block in blocks if checkpoints.has_any(block.checkpoints) for member in block.members}
     for member, *_ in planning.group(record.members, (member for member in left if member not in begun)):
         if record.members[member]["train.init_from"]:
             warm_start.check_fit(record, member, folder)
+        if any(each.plugin for each in components.used_by(record.members[member])):
+            check_plugins_trace(prepared[record.member_provenances[member]].block([record.members[member]]))
     return record, prepared

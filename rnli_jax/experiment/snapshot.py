@@ -10,6 +10,7 @@ import numpy as np
 
 from rnli_jax.parallel.mesh import fetch
 from rnli_jax.runs.checkpoints import Checkpoint
+from rnli_jax.training.arguments import initial_state
 from rnli_jax.training.block import Block
 from rnli_jax.training.progress import Progress
 from rnli_jax.training.step import TrainState
@@ -31,8 +32,7 @@ class Snapshot:
 
     @classmethod
     def fresh(cls, block: Block, warm_start: Callable[[Any], Any] | None = None) -> "Snapshot":
-        progress = block.first_progress()
-        state = block.program.initial_state(block.hparams(progress), block.first_batch, block.table)
+        progress, state = Progress.at_start(block.members), initial_state(block)
         if warm_start:
             state = state._replace(params=block.layout.put_members(warm_start(fetch(state.params))))
         return cls(progress, state)

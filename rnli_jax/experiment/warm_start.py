@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
+from rnli_jax.config import components
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.data.label_names import class_indices
@@ -15,30 +16,30 @@ from rnli_jax.evaluation.selection import choose_member
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.runs.record import Record
+from rnli_jax.runs.record import LOCATION_KEYS, Record
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
 
-# The weights would not fit, or would mean something else, if any of these differed.
-_MUST_MATCH = ("model.name", "model.hidden", "model.pooling", "model.classifier", "model.activation", "model.knowledge")
+# The weights would not fit, or would mean something else, if any of these differed, or a key of the model's own.
+_MUST_MATCH = ("model.name", "model.hidden", "model.classifier", "model.activation")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Source:
+class StartingPoint:
     """The member to start from."""
 
     run: StoredRun
     member: int
 
     @classmethod
-    def open(cls, settings: Settings, own: RunFolder) -> "Source":
+    def open(cls, settings: Settings, own: RunFolder) -> "StartingPoint":
         if (parent := parent_of(settings)) is not None:
             return cls(StoredRun(str(own.path), partial=True), parent)
         return cls.of_another_run(settings["train.init_from"])
 
     @classmethod
-    def of_another_run(cls, text: str) -> "Source":
+    def of_another_run(cls, text: str) -> "StartingPoint":
         member: str | None
         workdir, mark, member = text.rpartition("#")
         if not mark or os.path.isdir(text):  # noqa: PTH112 (unlike Path.is_dir, it does not raise on odd names)
@@ -71,10 +72,12 @@ class Source:
                 rows = class_rows
             elif path[-1] == "words":
                 rows = np.array([old_words.get(word, -1) for word in featurizer.trained_words])
-            if rows is None:
-                new[path][:] = old[path]
-            else:
+            if rows is not None and leaf.shape[2:] == old[path].shape[2:]:
                 new[path][:, rows >= 0] = old[path][0, rows[rows >= 0]]
+            elif leaf.shape[1:] == old[path].shape[1:]:
+                new[path][:] = old[path]
+            else:  # a head of the same name, in another method or with other settings
+                fresh_parts.append(path[path[0] == "model"])
 
         fresh_parts += [f"the output for {name}" for name, row in zip(classes, class_rows, strict=True) if row < 0]
         rest = f", but afresh for {', '.join(dict.fromkeys(fresh_parts))}" if fresh_parts else ""
@@ -96,18 +99,20 @@ def check_fit(record: Record, member: int, own: RunFolder) -> None:
     if (index := parent_of(settings)) is not None:
         source = record
     else:
-        opened = Source.open(settings, own)
+        opened = StartingPoint.open(settings, own)
         source, index = opened.run.record, opened.member
     check_same_shape(settings, source.members[index])
     theirs, ours = source.provenance(index).vectors, record.provenance(member).vectors
     if theirs["checksum"] != ours["checksum"]:
-        key = featurizer_class(record.provenance(member).featurizer).source_key
+        key = featurizer_class(settings).source_key
         raise _misfit(settings, f"it was trained with other {key} ({theirs['name']}) than {ours['name']}")
 
 
 def check_same_shape(settings: Settings, source: Settings) -> None:
-    for key in _MUST_MATCH:
-        if source[key] != settings[key]:
+    model = components.find("model", settings["model.name"])
+    own = (name for name, key in model.keys.items() if not key.traced and name not in model.value.tunable_keys)
+    for key in (*_MUST_MATCH, *own):
+        if key not in LOCATION_KEYS and source.get(key, settings[key]) != settings[key]:
             raise _misfit(settings, f"{key} is {source[key]!r} there and {settings[key]!r} here")
 
 

@@ -1,7 +1,11 @@
-"""The config file that jobs read. It holds values, since the user's own may change, or read files that jobs lack."""
+"""The config file that jobs read. It holds values and code, since the user's files may change, or be out of reach."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from rnli_jax.config import components
+from rnli_jax.config.keys import KEYS
+from rnli_jax.config.plugins import Plugin
+from rnli_jax.runs.record import Record
 from rnli_jax.util.settings import Settings
 
 _CONFIG = '''\
@@ -9,8 +13,11 @@ _CONFIG = '''\
 
 from rnli_jax.config.keys import KEYS
 
-# The keys that the user chose. Any other is a default, which a pretrained encoder or a stored run may replace.
+# What flags set, and what the user chose for each model. A pretrained encoder or a stored run may replace the rest.
 PINNED = {pinned!a}
+CHOSEN = {chosen!a}
+# Each plug-in, as the contents of its files or as the name of its package.
+PLUGINS = {plugins!a}
 
 
 def get_config(preset):
@@ -27,9 +34,19 @@ def get_sweep(preset):
 '''
 
 
-def config_text(config: Settings, sweep: Sequence[Settings], pinned: Collection[str] = ()) -> str:
+def plugins_of(record: Record) -> list[Plugin]:
+    """Those of the components that the run uses, or that declare one of its keys."""
+    used = (each for each in components.registered() if each.name in record.components.get(each.kind, ()))
+    declaring = (each for each in components.registered() if record.config.keys() & each.keys.keys() - KEYS.keys())
+    return list({each.plugin.checksum: each.plugin for each in (*used, *declaring) if each.plugin}.values())
+
+
+def config_text(record: Record, config: Settings, sweep: Sequence[Settings]) -> str:
+    """`config` and `sweep` are the record's, with any paths as the jobs will see them."""
     return _CONFIG.format(
-        pinned=sorted(pinned),
+        pinned=sorted(record.pinned),
+        chosen=sorted(record.chosen),
+        plugins=[each.sources() or each.module for each in plugins_of(record)],
         settings="\n".join(f"        {key!a}: {value!a}," for key, value in config.items()),
         members="\n".join(f"        {dict(overrides)!a}," for overrides in sweep),
     )

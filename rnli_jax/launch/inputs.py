@@ -4,7 +4,7 @@ import os
 
 from rnli_jax import storage
 from rnli_jax.config.sweeps import parent_of
-from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.storage import absolute_path
 from rnli_jax.util.settings import Settings
 
@@ -23,12 +23,12 @@ def exists(path: str) -> bool:
 
 def source(member: Settings) -> str:
     """The name or the path of the vectors or the pretrained model."""
-    return member[featurizer_class(featurizer_name(member)).source_key]
+    return member[featurizer_class(member).source_key]
 
 
 def source_path(member: Settings) -> tuple[str, str] | None:
     """The config key and the path of the vectors or the pretrained model, or None if they are given by name."""
-    featurizer = featurizer_class(featurizer_name(member))
+    featurizer = featurizer_class(member)
     return (featurizer.source_key, spec) if featurizer.is_path(spec := source(member)) else None
 
 

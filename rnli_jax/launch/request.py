@@ -3,8 +3,7 @@
 import argparse
 import dataclasses
 
-from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.files import from_flags
 from rnli_jax.experiment.planning import shard_numbers
 from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
@@ -18,8 +17,8 @@ class Request:
     @classmethod
     def checked(cls, arguments: argparse.Namespace, shards: int = 1) -> "Request":
         """From the flags of `cli.add_experiment_flags`, and the `overrides` of `cli.split_overrides`."""
-        experiment = load_experiment(arguments.config, arguments.overrides, arguments.sweep)
-        record = Record(as_settings(experiment.config), experiment.sweep, pinned=experiment.pinned)
+        experiment = from_flags(arguments)
+        record = Record.of(experiment)
         if shards > len(record.members):
             raise UserError(f"{len(record.members)} members cannot be shared among {shards} jobs. Ask for fewer.")
         (numbers,) = shard_numbers(record.members, [shards])

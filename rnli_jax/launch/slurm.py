@@ -63,9 +63,7 @@ def prepare(request: Request, resources: Resources, environment: JobEnvironment)
     def job(name: str, log: str) -> list[str]:
         return ["--parsable", f"--job-name={name}", f"--output={_as_pattern(logs)}/{log}", "--open-mode=append"]
 
-    config = add_file(
-        "config", ".py", frozen.config_text(request.record.config, request.record.sweep, request.record.pinned)
-    )
+    config = add_file("config", ".py", frozen.config_text(request.record, request.record.config, request.record.sweep))
     shard = add_file("shard", ".sh", slurm_scripts.shard_script(environment, resources, config))
     report = add_file("report", ".sh", slurm_scripts.report_script(environment))
     name = f"rnli-{request.name}"

@@ -10,12 +10,13 @@ from rnli_jax.data.inputs import data_parts
 from rnli_jax.data.spec import FilePart, NamedPart
 from rnli_jax.data.vectors import NAMED_VECTORS
 from rnli_jax.experiment import absent
+from rnli_jax.experiment.same_run import check_same_settings
 from rnli_jax.launch import inputs
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.parallel.mesh import mesh_shape
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.migrations import as_started
-from rnli_jax.runs.record import Record, check_same_settings
+from rnli_jax.runs.record import Record
 from rnli_jax.storage import absolute_path
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError

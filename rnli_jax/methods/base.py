@@ -1,85 +1,51 @@
 """What every method offers to the trainer and to the scorer."""
 
-from typing import ClassVar, NamedTuple
+import abc
+from collections.abc import Mapping
+from typing import ClassVar
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
-import optax
 from jax import Array
-from ml_collections import FrozenConfigDict
 
 from rnli_jax.data.batching import Batch, Tokens
-from rnli_jax.data.labels import NOT_ENTAILED
+from rnli_jax.methods.losses import Mean
 from rnli_jax.models.base import Encoding, PairModel
+from rnli_jax.models.configured import Configured
+
+# A scalar loss, and what to log: for each name a scalar, a value for each row, or what `accuracy` gives.
+Loss = tuple[Array, Mapping[str, Mean | Array]]
 
 
-class Strength(NamedTuple):
-    """A method's traced settings. What they mean is up to the method."""
-
-    alpha: Array
-    beta: Array
-    entropy: Array | float = 0.0
-
-
-class Mean(NamedTuple):
-    """A mean kept as a sum and a count, so that batches of unequal size add up exactly."""
-
-    total: Array
-    weight: Array
-
-    @classmethod
-    def over(cls, values: Array, rows: Array) -> "Mean":
-        return cls(jnp.where(rows, values, 0).sum(dtype=jnp.float32), rows.sum(dtype=jnp.float32))
-
-
-Metrics = dict[str, Mean]
-
-
-def batch_mean(values: Array, batch: Batch) -> Array:
-    """The mean over the real rows of a batch."""
-    mean = Mean.over(values, batch.mask)
-    return mean.total / jnp.maximum(mean.weight, 1)
-
-
-def is_right(classes: Array, labels: Array) -> Array:
-    """Whether each class is an answer that its label allows. Entailment is class 0."""
-    return jnp.where(labels == NOT_ENTAILED, classes != 0, classes == labels)
-
-
-def cross_entropy(logits: Array, batch: Batch, weights: Array | float = 1.0) -> Array:
-    """For three classes, the label `NOT_ENTAILED` trains the sum of the last two probabilities."""
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
-    if logits.shape[-1] > 2:
-        either = jax.nn.logsumexp(logits, axis=-1) - jax.nn.logsumexp(logits[..., 1:], axis=-1)
-        losses = jnp.where(batch.labels == NOT_ENTAILED, either, losses)
-    return batch_mean(weights * losses, batch)
-
-
-def accuracy(logits: Array, labels: Array, rows: Array) -> Mean:
-    """In percent, over the chosen rows."""
-    return Mean.over(100 * is_right(logits.argmax(axis=-1), labels), rows)
-
-
-class Method(nn.Module):
-    """A loss over any model. It is a module only so that it can own a head; `apply` is a pure function.
-
-    Attributes:
-        config: The untraced keys of the `method` section of the config.
-    """
+class Method(Configured):
+    """A loss over any model. It is a module so that it can own heads, which its `setup` makes."""
 
     model: PairModel
-    config: FrozenConfigDict
 
-    metric_names: ClassVar[tuple[str, ...]] = ("accuracy",)
+    kind = "method"
+    # What reports use it as: "baseline", "hypothesis_only" or neither. A subclass does not inherit it.
+    role: ClassVar[str] = ""
+    # The keys at whose zero it trains as the baseline does, which is worth a warning.
+    off_at_zero: ClassVar[tuple[str, ...]] = ()
+    # Each head's gradient is clipped alone, so that it affects the model only through the loss, except for these.
+    clipped_with_model: ClassVar[tuple[str, ...]] = ()
+    # Whether a head's norm also counts the hypothesis encoder's gradient, as in the code of Belinkov et al.
+    clips_with_encoder: ClassVar[bool] = False
     reads_premise: ClassVar[bool] = True
     needs_random_premises: ClassVar[bool] = False
 
-    def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
-        raise NotImplementedError
+    @staticmethod
+    def conflict(model: type[PairModel]) -> str | None:
+        """Why it cannot work with a model, if it cannot."""
+        return None
 
-    def guesses(self, vector: Array) -> list[Array]:
-        """The logits of each of its heads that see only the hypothesis vector."""
+    @abc.abstractmethod
+    def loss(self, batch: Batch) -> Loss: ...
+
+    def logits(self, batch: Batch) -> Array:
+        """The model's own, `(batch, classes)`."""
+        return self.model.compare(*self.model.encode_pair(batch.premise, batch.hypothesis))
+
+    def bias_logits(self, hypothesis_vector: Array) -> list[Array]:
+        """The logits of each of its heads that see only the hypothesis, for `rnli probe`."""
         return []
 
     def encode_premise(self, premise: Tokens) -> Encoding:

@@ -1,15 +1,16 @@
 """Plain training: `CE(g(u, v))`."""
 
-from jax import Array
-
+from rnli_jax.config.components import register
 from rnli_jax.data.batching import Batch
-from rnli_jax.methods.base import Method, Metrics, Strength, accuracy, cross_entropy
+from rnli_jax.methods.base import Loss, Method
+from rnli_jax.methods.losses import accuracy, cross_entropy
 
 
+@register("baseline")
 class Baseline(Method):
-    def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
-        logits = self.logits(batch)
-        return cross_entropy(logits, batch), {"accuracy": accuracy(logits, batch.labels, batch.mask)}
+    title = "Baseline"
+    role = "baseline"
 
-    def logits(self, batch: Batch) -> Array:
-        return self.model.compare(*self.model.encode_pair(batch.premise, batch.hypothesis))
+    def loss(self, batch: Batch) -> Loss:
+        logits = self.logits(batch)
+        return cross_entropy(logits, batch), {"accuracy": accuracy(logits, batch)}

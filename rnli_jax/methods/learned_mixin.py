@@ -10,22 +10,29 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
+from rnli_jax.config.key import Key
 from rnli_jax.data.batching import Batch
-from rnli_jax.methods.base import Strength, batch_mean, cross_entropy
-from rnli_jax.methods.biased_expert import WithBiasedExpert
+from rnli_jax.methods.ensemble import EnsembleMethod
+from rnli_jax.methods.losses import batch_mean, cross_entropy
 from rnli_jax.models.layers import AffineWeights
 
 
-class LearnedMixin(WithBiasedExpert):
+@register("learned_mixin")
+class LearnedMixin(EnsembleMethod):
+    title = "Learned mixin"
+    keys = {"method.entropy": Key(0.03, at_least=0, traced=True)}
+    off_at_zero = ("method.alpha", "method.beta")
+    clipped_with_model = ("gate",)
+
     def setup(self) -> None:
-        super().setup()
         self.gate = AffineWeights()
 
-    def main_loss(self, features: Array, log_bias: Array, batch: Batch, strength: Strength) -> tuple[Array, Array]:
+    def main_loss(self, features: Array, log_bias: Array, batch: Batch) -> tuple[Array, Array]:
         hidden, logits = self.model.classifier.hidden_and_logits(features)
         # No softmax sees this shift. Without it a uniform `b` gives the gate rounding errors, which Adam would magnify.
         evidence = log_bias - log_bias.max(axis=-1, keepdims=True)
-        trusted = strength.alpha * jax.nn.softplus(self.gate(hidden.shape[-1], 1)(hidden)) * evidence
+        trusted = self.config.alpha * jax.nn.softplus(self.gate(hidden.shape[-1], 1)(hidden)) * evidence
         log_trusted = jax.nn.log_softmax(trusted)
         entropy = -(jnp.exp(log_trusted) * log_trusted).sum(axis=-1)
-        return cross_entropy(logits + trusted, batch) + strength.entropy * batch_mean(entropy, batch), logits
+        return cross_entropy(logits + trusted, batch) + self.config.entropy * batch_mean(entropy, batch), logits

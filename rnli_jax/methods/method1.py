@@ -8,30 +8,42 @@ alone would, and the encoder gets the mean of their gradients.
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
+from rnli_jax.config.key import Key
+from rnli_jax.config.keys import STRENGTH
 from rnli_jax.data.batching import Batch
-from rnli_jax.methods.base import Mean, Method, Metrics, Strength, accuracy, cross_entropy
+from rnli_jax.methods.base import Loss, Method
+from rnli_jax.methods.losses import accuracy, cross_entropy
 from rnli_jax.methods.reversal import reverse_gradient
 
 
+@register("method1")
 class Method1(Method):
-    metric_names = ("accuracy", "adversary_accuracy", "adversary_loss")
+    title = "Method 1"
+    keys = {"method.alpha": STRENGTH, "method.beta": STRENGTH, "method.adversaries": Key(1, at_least=1, at_most=100)}
+    presets = {
+        "demo": {"method.alpha": 5.0, "method.beta": 1.0},
+        "small": {"method.alpha": 0.4, "method.beta": 0.4},
+        "paper": {"method.alpha": 0.2, "method.beta": 0.1},  # the authors' choice for SNLI and SNLI-hard
+    }
+    off_at_zero = ("method.alpha", "method.beta")
+    clips_with_encoder = True
 
     def setup(self) -> None:
         self.adversary = self.model.new_classifier()
         self.other_adversary = [self.model.new_classifier() for _ in range(self.config.adversaries - 1)]
 
-    def guesses(self, vector: Array) -> list[Array]:
-        return [adversary(vector) for adversary in (self.adversary, *self.other_adversary)]
+    def bias_logits(self, hypothesis_vector: Array) -> list[Array]:
+        return [adversary(hypothesis_vector) for adversary in (self.adversary, *self.other_adversary)]
 
-    def loss(self, batch: Batch, strength: Strength) -> tuple[Array, Metrics]:
+    def loss(self, batch: Batch) -> Loss:
         premise, hypothesis = self.model.encode_pair(batch.premise, batch.hypothesis)  # once, for all the heads
         logits = self.model.compare(premise, hypothesis)
-        vector = reverse_gradient(self.model.hypothesis_vector(hypothesis), strength.alpha / self.config.adversaries)
-        guesses = self.guesses(vector)
-        losses = jnp.stack([cross_entropy(each, batch) for each in guesses])
-        everyone = jnp.broadcast_to(batch.mask, (len(guesses), len(batch.mask)))
-        return cross_entropy(logits, batch) + strength.beta * losses.sum(), {
-            "accuracy": accuracy(logits, batch.labels, batch.mask),
-            "adversary_accuracy": accuracy(jnp.stack(guesses), batch.labels, everyone),
-            "adversary_loss": Mean.over(losses.mean(), batch.mask),
+        scale = self.config.alpha / self.config.adversaries
+        bias_logits = self.bias_logits(reverse_gradient(self.model.hypothesis_vector(hypothesis), scale))
+        losses = jnp.stack([cross_entropy(each, batch) for each in bias_logits])
+        return cross_entropy(logits, batch) + self.config.beta * losses.sum(), {
+            "accuracy": accuracy(logits, batch),
+            "adversary_accuracy": accuracy(jnp.stack(bias_logits), batch),
+            "adversary_loss": losses.mean(),
         }

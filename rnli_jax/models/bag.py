@@ -4,30 +4,35 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.base import PairModel
 from rnli_jax.models.embedding import TrainedWords
 from rnli_jax.models.products import small_product
+from rnli_jax.util.settings import Settings
 
 
 def word_counts(tokens: Tokens) -> Array:
     """`(batch, words of the batch)`. It does not depend on the weights, so a block's members share it."""
-    real = jnp.arange(tokens.positions.shape[1]) < tokens.lengths[:, None]
     return jax.vmap(lambda row, weights: jnp.bincount(row, weights, length=len(tokens.words)))(
-        tokens.positions, real.astype(jnp.float32)
+        tokens.positions, tokens.mask.astype(jnp.float32)
     )
 
 
+@register("bag")
 class Bag(PairModel):
+    title = "Bag of words"
+    size_key = "model.classifier"
+    encodes_apart = pooled = tiny_products = True
     trains_words = True
 
     def setup(self) -> None:
-        self.premise_encoder = TrainedWords(self.words)
-        self.hypothesis_encoder = TrainedWords(self.words)
+        self.premise_encoder = TrainedWords(self.words, spread=1.0)
+        self.hypothesis_encoder = TrainedWords(self.words, spread=1.0)
         self.classifier = self.new_classifier()
 
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
+    def operations_per_token(settings: Settings) -> float:
         return 100_000  # for 300-wide vectors and a small classifier; it has no `hidden`
 
     def encode_premise(self, premise: Tokens) -> Array:

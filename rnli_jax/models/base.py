@@ -1,6 +1,7 @@
 """What every model offers to the methods."""
 
-from collections.abc import Sequence
+import abc
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -8,11 +9,15 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from ml_collections import FrozenConfigDict
 
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.encoding import WordTable
+from rnli_jax.data.featurizer import Featurizer
+from rnli_jax.data.word_featurizer import WordFeaturizer
+from rnli_jax.models.configured import Configured
+from rnli_jax.models.embedding import TrainedWords
 from rnli_jax.models.layers import Classifier
+from rnli_jax.util.settings import Settings
 
 # Whatever a model keeps of a batch of sentences: any pytree whose leaves are scalars or lead with the batch axis.
 Encoding = Any
@@ -23,50 +28,68 @@ def frozen_variables(table: WordTable) -> dict[str, Any]:
     return {"frozen": {"model": table._asdict()}}
 
 
-class PairModel(nn.Module):
+class PairModel(Configured):
     """Turns token ids into encodings and logits. It knows nothing of losses.
 
+    Its `setup` must make `self.classifier = self.new_classifier()`. Every default below is the safe one.
+
     Attributes:
-        config: The `model` section of the config.
         classes: The number of labels.
         words: How many words the training set has, if the model trains their vectors.
         architecture: The sizes of a pretrained model, from its featurizer.
     """
 
-    config: FrozenConfigDict
     classes: int
     words: int = 0
     architecture: Any = None
 
-    # How its text is read: a name in `rnli_jax.models.featurizers`.
-    featurizer: ClassVar[str] = "words"
+    kind = "model"
+    # The pip extra that its featurizer needs.
+    extra: ClassVar[str] = ""
+    # The key that gives its size, for reports.
+    size_key: ClassVar[str] = "model.hidden"
+    # Those of its untraced keys that may differ from the run that `train.init_from` names.
+    tunable_keys: ClassVar[tuple[str, ...]] = ()
+    # If so, its `setup` must make `self.embedding = self.new_embedding()`.
     trains_words: ClassVar[bool] = False
-    # The size of the vectors that words with no pretrained one start from: about that of GloVe's own numbers.
-    word_spread: ClassVar[float] = 0.3
-    # Whether an encoding has one size however long its sentence is.
-    pooled: ClassVar[bool] = True
+    # Whether each sentence has passed through the encoder before the two meet, as Method 2 requires.
+    encodes_apart: ClassVar[bool] = False
+    # Whether an encoding has one size however long its sentence is. Scoring then encodes each premise only once.
+    pooled: ClassVar[bool] = False
+    # Whether its products are too small for XLA to share among a CPU's cores.
+    tiny_products: ClassVar[bool] = False
     drops_before_output: ClassVar[bool] = True
     # The submodule whose gradient is clipped together with an adversary's.
     hypothesis_module: ClassVar[str] = "hypothesis_encoder"
 
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
-        """Roughly what a training step costs for each token, forward and backward, for time estimates."""
-        raise NotImplementedError
+    def featurizer() -> type[Featurizer]:
+        """What turns text into its token ids."""
+        return WordFeaturizer
 
-    def encode_premise(self, premise: Tokens) -> Encoding:
-        raise NotImplementedError
+    @staticmethod
+    def operations_per_token(settings: Settings) -> float:
+        """Roughly what a training step costs for each token, to warn of a long run on a CPU. Zero if not known."""
+        return 0
 
-    def encode_hypothesis(self, hypothesis: Tokens) -> Encoding:
-        raise NotImplementedError
+    @staticmethod
+    def schedules_by_width(settings: Settings) -> Mapping[float, Settings]:
+        """Values to take in place of the preset's, for a pretrained encoder of at most each width."""
+        return {}
+
+    @abc.abstractmethod
+    def encode_premise(self, premise: Tokens) -> Encoding: ...
+
+    @abc.abstractmethod
+    def encode_hypothesis(self, hypothesis: Tokens) -> Encoding: ...
+
+    @abc.abstractmethod
+    def pair_features(self, premise: Encoding, hypothesis: Encoding) -> Array:
+        """One float32 vector for each pair, for the classifier."""
 
     def encode_pair(self, premise: Tokens, hypothesis: Tokens) -> Sequence[Encoding]:
         """Both encodings. A model may override it to encode the two side by side."""
         return self.encode_premise(premise), self.encode_hypothesis(hypothesis)
-
-    def pair_features(self, premise: Encoding, hypothesis: Encoding) -> Array:
-        """One float32 vector for each pair, for the `classifier` that every model makes in its `setup`."""
-        raise NotImplementedError
 
     def compare(self, premise: Encoding, hypothesis: Encoding) -> Array:
         """Logits, `(batch, classes)`."""
@@ -77,15 +100,17 @@ class PairModel(nn.Module):
         return hypothesis
 
     @nn.nowrap
-    def start_from(self, params: Any) -> Any:
-        """A last word on the freshly drawn weights, before training starts."""
+    def adjust_initial(self, params: Any) -> Any:
+        """Changes the freshly drawn weights before training starts."""
         return params
 
     def word_table(self) -> WordTable:
         return WordTable(*(self.get_variable("frozen", field) for field in WordTable._fields))
 
     def word_vectors(self, tokens: Tokens) -> Array:
-        return self.word_table().vectors[tokens.words]
+        """`(distinct words, features)`. Indexed by `tokens.positions`, they are `(batch, width, features)`."""
+        table = self.word_table()
+        return self.embedding(table, tokens.words) if self.trains_words else table.vectors[tokens.words]
 
     @property
     def dtype(self) -> jnp.dtype:
@@ -98,6 +123,10 @@ class PairModel(nn.Module):
         return jax.default_matmul_precision("float32" if self.config.precision == "float32" else "default")
 
     @nn.nowrap
+    def new_embedding(self) -> nn.Module:
+        return TrainedWords(self.words)
+
+    @nn.nowrap
     def new_classifier(self, *, starts_uniform: bool = False) -> Classifier:
         """A classifier of the configured shape, for the model itself or for a method's own head."""
         shape = (self.config.classifier, self.classes, self.config.activation)
@@ -107,13 +136,14 @@ class PairModel(nn.Module):
 
 
 class SharedEncoder(PairModel):
-    """A model that encodes both sentences with the same weights."""
+    """A model that encodes each sentence alone, with the same weights, in a submodule called `encoder`."""
 
+    encodes_apart = True
     hypothesis_module = "encoder"
 
+    @abc.abstractmethod
     def encode(self, sides: Sequence[Tokens]) -> list[Encoding]:
-        """One or both sides of a batch."""
-        raise NotImplementedError
+        """One or both sides of a batch. They come together so that a model may run them side by side."""
 
     def encode_premise(self, premise: Tokens) -> Encoding:
         return self.encode([premise])[0]

@@ -5,19 +5,37 @@ from collections.abc import Sequence
 import flax.linen as nn
 from jax import Array
 
+from rnli_jax.config.components import register
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.base import SharedEncoder
-from rnli_jax.models.embedding import TrainedWords
 from rnli_jax.models.infersent import InferSent, matching_features, sentence_vectors
 from rnli_jax.models.lstm import BiLSTM
+from rnli_jax.models.pooling import POOLING
+from rnli_jax.util.settings import Settings
 
 
+@register("bilstm_max")
 class BiLSTMMax(SharedEncoder):
+    title = "BiLSTM-max"
+    keys = {"model.pooling": POOLING}
+    presets = {
+        "paper": {
+            "model.hidden": 600,
+            "model.classifier": (600, 600),
+            "model.activation": "relu",
+            "model.dropout": 0.1,
+            "train.optimizer": "adam",
+            "train.learning_rate": 5e-4,
+            "train.epoch_decay": 1.0,
+            "train.clip_norm": 0.0,
+        }
+    }
+    pooled = True
     trains_words = True
     drops_before_output = False
 
     def setup(self) -> None:
-        self.embedding = TrainedWords(self.words, self.word_spread)
+        self.embedding = self.new_embedding()
         self.encoder = self.new_encoder()
         self.classifier = self.new_classifier()
 
@@ -26,11 +44,8 @@ class BiLSTMMax(SharedEncoder):
         return BiLSTM(self.config.hidden)
 
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
-        return 1.1 * InferSent.operations_per_token(hidden)  # the words get gradients too
-
-    def word_vectors(self, tokens: Tokens) -> Array:
-        return self.embedding(self.word_table(), tokens.words)
+    def operations_per_token(settings: Settings) -> float:
+        return 1.1 * InferSent.operations_per_token(settings)  # the words get gradients too
 
     def encode(self, sides: Sequence[Tokens]) -> list[Array]:
         scans = [scan for side in sides for scan in self.encoder.over_words(self.word_vectors(side), side, self.dtype)]

@@ -7,6 +7,9 @@ from jax import Array
 
 from rnli_jax.data.encoding import WordTable
 
+# About the size of GloVe's own numbers.
+WORD_SPREAD = 0.3
+
 
 class TrainedWords(nn.Module):
     """A vector for each of the training set's words. Any other word keeps its frozen vector.
@@ -16,7 +19,7 @@ class TrainedWords(nn.Module):
     """
 
     count: int
-    spread: float = 1.0
+    spread: float = WORD_SPREAD
 
     @nn.compact
     def __call__(self, table: WordTable, words: Array) -> Array:

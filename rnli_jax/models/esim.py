@@ -8,14 +8,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.base import SharedEncoder
 from rnli_jax.models.dropout import drop
-from rnli_jax.models.embedding import TrainedWords
 from rnli_jax.models.layers import AffineWeights, dropout_seeds
 from rnli_jax.models.lstm import BiLSTM
 from rnli_jax.models.pooling import max_pool, mean_pool
 from rnli_jax.models.products import contract, plus_bias, project_rows
+from rnli_jax.util.settings import Settings
 
 
 class Sentences(NamedTuple):
@@ -27,7 +28,7 @@ class Sentences(NamedTuple):
     longest: Array | None
 
     @property
-    def real(self) -> Array:
+    def mask(self) -> Array:
         return jnp.arange(self.words.shape[1]) < self.lengths[:, None]
 
 
@@ -37,16 +38,36 @@ def similarities(premise: Sentences, hypothesis: Sentences) -> Array:
 
 def attention(scores: Array, others: Sentences) -> Array:
     """A softmax of `(batch, own width, others' width)` over the others' real places. With none, it is zero."""
-    return jax.nn.softmax(scores, where=others.real[:, None, :])
+    return jax.nn.softmax(scores, where=others.mask[:, None, :])
 
 
 def mean_and_max(sequence: Array, lengths: Array) -> Array:
     return jnp.concatenate([mean_pool(sequence, lengths), max_pool(sequence, lengths)], axis=-1)
 
 
+@register("esim")
 class ESIM(SharedEncoder):
+    title = "ESIM"
+    presets = {
+        "small": {"model.classifier": (128,), "model.activation": "tanh", "model.dropout": 0.1},
+        "paper": {
+            "model.hidden": 300,
+            "model.classifier": (300,),
+            "model.activation": "tanh",
+            "model.dropout": 0.5,
+            "model.max_length": 100,
+            "train.optimizer": "adam",
+            "train.learning_rate": 4e-4,
+            "train.epoch_decay": 1.0,
+            "train.batch_size": 32,
+            "train.clip_norm": 10.0,
+            "train.epochs": 64,
+            "train.plateau_divisor": 2.0,
+            "train.plateau_restores": True,
+            "train.min_learning_rate": 2e-6,  # the eighth halving
+        },
+    }
     trains_words = True
-    pooled = False
     # Whether the dropout before a BiLSTM drops the same features at every place of a sentence.
     one_mask_over_time: ClassVar[bool] = False
 
@@ -57,17 +78,14 @@ class ESIM(SharedEncoder):
         self.composer = BiLSTM(self.config.hidden)
         self.classifier = self.new_classifier()
 
-    @nn.nowrap
-    def new_embedding(self) -> nn.Module:
-        return TrainedWords(self.words, self.word_spread)
-
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
+    def operations_per_token(settings: Settings) -> float:
+        hidden = settings["model.hidden"]
         return 3 * 2 * hidden * (8 * (300 + hidden) + 8 * hidden + 8 * 2 * hidden)
 
     def embed(self, tokens: Tokens) -> Array:
         """`(width, batch, features)`."""
-        return self.embedding(self.word_table(), tokens.words).at[tokens.positions.T].get(mode="promise_in_bounds")
+        return self.word_vectors(tokens).at[tokens.positions.T].get(mode="promise_in_bounds")
 
     def drop(self, sequence: Array) -> Array:
         seeds = dropout_seeds(self, self.config.dropout, sequence.shape[1])
@@ -76,7 +94,7 @@ class ESIM(SharedEncoder):
     def encode(self, sides: Sequence[Tokens]) -> list[Sentences]:
         embedded = [(self.drop(self.embed(side)).astype(self.dtype), side.lengths, side.longest) for side in sides]
         return [
-            Sentences(states.swapaxes(0, 1), side.words[side.positions], side.lengths, side.longest)
+            Sentences(states.swapaxes(0, 1), side.ids, side.lengths, side.longest)
             for side, states in zip(sides, self.encoder(embedded), strict=True)
         ]
 

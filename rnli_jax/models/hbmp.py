@@ -6,10 +6,12 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.bilstm_max import BiLSTMMax
 from rnli_jax.models.lstm import LSTM, Memory, at_last_word, run_scans
 from rnli_jax.models.pooling import POOLINGS
+from rnli_jax.util.settings import Settings
 
 _LAYERS = 3
 _DIRECTIONS = ("forward", "backward")
@@ -38,7 +40,18 @@ class ChainedBiLSTMs(nn.Module):
         return [jnp.concatenate(parts, axis=-1) for parts in pooled]
 
 
+@register("hbmp")
 class HBMP(BiLSTMMax):
+    title = "HBMP"
+    presets = {
+        "paper": {
+            "model.activation": "leaky_relu",
+            "train.plateau_epochs": 2,
+            "train.patience": 4,
+            "train.min_learning_rate": 0.0,
+        }
+    }
+
     @nn.nowrap
     def new_encoder(self) -> nn.Module:
         return ChainedBiLSTMs(self.config.hidden, self.config.pooling, self.dtype)
@@ -47,5 +60,5 @@ class HBMP(BiLSTMMax):
         return self.encoder([(self.word_vectors(side), side) for side in sides])
 
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
-        return _LAYERS * BiLSTMMax.operations_per_token(hidden)
+    def operations_per_token(settings: Settings) -> float:
+        return _LAYERS * BiLSTMMax.operations_per_token(settings)

@@ -7,10 +7,13 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
+from rnli_jax.config.key import Key
 from rnli_jax.data.batching import Tokens
 from rnli_jax.models.base import PairModel
 from rnli_jax.models.lstm import BiLSTM, Scan, run_scans
-from rnli_jax.models.pooling import POOLINGS
+from rnli_jax.models.pooling import POOLING, POOLINGS
+from rnli_jax.util.settings import Settings
 
 
 def sentence_vectors(scans: Sequence[Scan], sides: Sequence[Tokens], pooling: str) -> list[Array]:
@@ -26,17 +29,24 @@ def matching_features(u: Array, v: Array) -> Array:
     return jnp.concatenate([u, v, (u - v) * jnp.sign(u - v), u * v], axis=-1)
 
 
+@register("infersent")
 class InferSent(PairModel):
+    title = "InferSent"
+    keys = {"model.pooling": POOLING, "model.twin_start": Key(False)}
+    presets = {"demo": {"model.twin_start": True}, "small": {"model.twin_start": True}}
+    tunable_keys = ("model.twin_start",)
+    encodes_apart = pooled = True
+
     def setup(self) -> None:
         self.premise_encoder = BiLSTM(self.config.hidden)
         self.hypothesis_encoder = BiLSTM(self.config.hidden)
         self.classifier = self.new_classifier()
 
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
+    def operations_per_token(settings: Settings) -> float:
         # Two directions of four gates: three products with the state, and two with 300-wide words, of
         # which about a third are distinct.
-        return 2 * 2 * 4 * hidden * (3 * hidden + 2 * 100)
+        return 2 * 2 * 4 * settings["model.hidden"] * (3 * settings["model.hidden"] + 2 * 100)
 
     def _encode(self, encoders: Sequence[BiLSTM], sides: Sequence[Tokens]) -> list[Array]:
         scans = [
@@ -59,7 +69,7 @@ class InferSent(PairModel):
         return matching_features(premise, hypothesis)
 
     @nn.nowrap
-    def start_from(self, params: Any) -> Any:
+    def adjust_initial(self, params: Any) -> Any:
         # `|u - v|` and `u * v` mean something from the first step only if the encoders start alike.
         if self.config.twin_start and "premise_encoder" in params:
             return {**params, "premise_encoder": params["hypothesis_encoder"]}

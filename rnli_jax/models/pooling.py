@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.key import Key
+
 
 def _max_and_place(states: Array, lengths: Array) -> tuple[Array, Array]:
     return jax.lax.platform_dependent(states, lengths, cpu=_max_by_loop, default=_max_by_reduction)
@@ -61,3 +63,4 @@ def mean_pool(states: Array, lengths: Array) -> Array:
 
 
 POOLINGS: dict[str, Callable[[Array, Array], Array]] = {"max": max_pool, "mean": mean_pool}
+POOLING = Key("max", choices=tuple(POOLINGS))

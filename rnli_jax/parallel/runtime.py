@@ -8,7 +8,9 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from rnli_jax.config import components
 from rnli_jax.data.cache import private_folder
+from rnli_jax.util.settings import Settings
 
 _WIDE = 1024  # units at which kept memory would raise the peak by hundreds of MB
 _MANY_MEMBERS = 100
@@ -19,6 +21,10 @@ _KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
 _USUAL = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
 # Of a GPU's memory, in place of JAX's three quarters. The rest is for CUDA's context, cuBLAS and NCCL.
 GPU_SHARE = 0.9
+
+
+def _model(settings: Settings) -> Any:
+    return components.find("model", settings["model.name"]).value
 
 
 def has_only_a_cpu() -> bool:
@@ -47,7 +53,7 @@ def use_compilation_cache() -> None:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def prepare_devices(members: Sequence[Mapping[str, Any]]) -> None:
+def prepare_devices(members: Sequence[Settings]) -> None:
     """Makes the choices that JAX reads as it starts. After that, it changes nothing."""
     import jax
 
@@ -55,9 +61,9 @@ def prepare_devices(members: Sequence[Mapping[str, Any]]) -> None:
         if "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # the same setting's other name
             os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", str(GPU_SHARE))
         return
-    # A device for each core, since the products of a large sweep of `bag` are too small for XLA to share out.
+    # A device for each core, since the products of a large sweep of tiny models are too small for XLA to share out.
     chosen = jax.config.jax_num_cpu_devices > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")  # type: ignore[attr-defined]
-    wanted = len(members) >= _MANY_MEMBERS and all(each["model.name"] == "bag" for each in members)
+    wanted = len(members) >= _MANY_MEMBERS and all(_model(each).tiny_products for each in members)
     if wanted and not chosen and not jax.distributed.is_initialized():
         with contextlib.suppress(RuntimeError):  # JAX has started already
             jax.config.update("jax_num_cpu_devices", min(os.cpu_count() or 1, _MOST_DEVICES))
@@ -77,7 +83,7 @@ def _agree_on_the_cache() -> None:
 
 
 @contextlib.contextmanager
-def tuned_for(members: Sequence[Mapping[str, Any]]) -> Iterator[None]:
+def tuned_for(members: Sequence[Settings]) -> Iterator[None]:
     """For the time that these members train. It starts JAX.
 
     XLA's CPU backend allocates its buffers anew at each step. By default glibc maps and unmaps large ones each time,
@@ -87,7 +93,7 @@ def tuned_for(members: Sequence[Mapping[str, Any]]) -> Iterator[None]:
     prepare_devices(members)
     _agree_on_the_cache()
     with contextlib.ExitStack() as stack:
-        if all(each["model.hidden"] < _WIDE or each["model.name"] == "bert" for each in members):
+        if all(each["model.hidden"] < _WIDE or _model(each).size_key != "model.hidden" for each in members):
             _tune_allocator(_KEEPING)
             stack.callback(_tune_allocator, _USUAL)
         yield

@@ -69,5 +69,5 @@ def _source(settings: Settings, members: Sequence[Settings], inherited: Mapping[
     if (index := sweeps.parent_of(settings)) is not None:
         parent = members[index]
         return parent, stand_in(parent, inherited.get(parent["train.init_from"], 0)).train.trained_words
-    source = warm_start.Source.of_another_run(settings["train.init_from"])
+    source = warm_start.StartingPoint.of_another_run(settings["train.init_from"])
     return source.run.record.members[source.member], len(source.run.featurizer(source.member).trained_words)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import jax
 
-from rnli_jax.config.keys import TRACED
+from rnli_jax.config.components import traced_keys
 from rnli_jax.experiment import memory
 from rnli_jax.plan.compiling import Compiled, compile_step
 from rnli_jax.plan.machine import Hardware
@@ -73,7 +73,8 @@ class Planner:
         return len(self._compiled)
 
     def profile(self, settings: Settings) -> GroupProfile:
-        key = tuple(value for name, value in settings.items() if name not in TRACED)
+        traced = traced_keys()
+        key = tuple(value for name, value in settings.items() if name not in traced)
         if key not in self._profiles:
             train, classes, assumptions = stand_in(settings, self._inherited.get(settings["train.init_from"], 0))
             self._profiles[key] = GroupProfile(Block([settings], classes, train, self.machine.devices), assumptions)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from rnli_jax.config import components
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.data.inputs import INPUT_KEYS
 from rnli_jax.data.word_featurizer import WordFeaturizer
-from rnli_jax.models import MODELS
-from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.plan.corpora import Corpus, training_corpus
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
@@ -30,8 +30,10 @@ def stand_in(settings: Settings, inherited: int = 0) -> StandIn:
     Args:
         inherited: The vocabulary size of the member that this one starts from. The two are assumed not to overlap.
     """
-    featurizer, inputs = featurizer_class(featurizer_name(settings)), tuple(settings[key] for key in INPUT_KEYS)
-    inherited *= issubclass(featurizer, WordFeaturizer) and MODELS[settings["model.name"]].trains_words
+    featurizer, inputs = featurizer_class(settings), tuple(settings[key] for key in INPUT_KEYS)
+    inherited *= (
+        issubclass(featurizer, WordFeaturizer) and components.find("model", settings["model.name"]).value.trains_words
+    )
     return _stand_in(inputs, featurizer, settings[featurizer.source_key], settings["model.max_length"], inherited)
 
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from rnli_jax.config.keys import TRACED
+from rnli_jax.config.components import traced_keys
 from rnli_jax.config.sweeps import telling_keys
 from rnli_jax.plan import slices, timing
 from rnli_jax.plan.lineup import Lineup
@@ -57,7 +57,8 @@ def summarize(lineup: Lineup, machine: Hardware, shards: int = 1) -> Json:
 
 
 def _blocks(lineup: Lineup, assignment: slices.Assignment, planner: Planner) -> list[Json]:
-    telling = telling_keys(lineup.members, (key for key in lineup.swept if key not in TRACED))
+    traced = traced_keys()
+    telling = telling_keys(lineup.members, (key for key in lineup.swept if key not in traced))
     blocks, too_large = [], []
     for shard, groups in assignment.items():
         for group in groups:

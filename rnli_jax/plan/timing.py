@@ -8,6 +8,7 @@ import numpy as np
 
 from rnli_jax.data.batching import Batch
 from rnli_jax.experiment.estimate import SHARE_OF_CPU_PEAK
+from rnli_jax.experiment.memory import unpadded
 from rnli_jax.parallel.capacity import size_of
 from rnli_jax.plan.machine import Hardware
 from rnli_jax.training.block import Block
@@ -48,8 +49,8 @@ class StepCost:
 
     @classmethod
     def of(cls, block: Block) -> "StepCost":
-        batch, platform = _typical_batch(block.unpadded()), block.layout.platform
-        state, hparams = block.member_state, block.member_hparams
+        batch, platform = _typical_batch(unpadded(block)), block.layout.platform
+        state, hparams = block.shapes.state, block.shapes.hparams
         count = count_products(block.learner.gradients, (state, hparams, batch, block.train.table), platform)
         # A step touches only a few rows of the trained word vectors.
         state = jax.tree.map_with_path(lambda path, leaf: None if is_table(path) else leaf, state)

@@ -27,7 +27,7 @@ def _own_heads(run: StoredRun, member: int, params: Any, task: Task, vectors: ND
     if method.needs_random_premises:
         others, loaded = scored.premises.take(np.random.default_rng(0).permutation(len(scored))), run.load([member])
         guesses: Any = loaded.scorer.logits(loaded.weights, dataclasses.replace(scored, premises=others))
-    elif not (guesses := method.apply({"params": params}, vectors, method="guesses")):
+    elif not (guesses := method.apply({"params": params}, vectors, method="bias_logits")):
         return None
     return statistics.fmean(metrics.accuracies(np.stack(guesses), run.record.provenance(member).classes, scored))
 

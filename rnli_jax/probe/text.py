@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnli_jax.config import sweeps
-from rnli_jax.config.strengths import idle_keys
+from rnli_jax.config import components, sweeps
 from rnli_jax.evaluation.statistics import LEVEL
 from rnli_jax.reporting import terminal
 from rnli_jax.util.wording import listed, printable, value_text
@@ -33,10 +32,10 @@ def probe_text(rows: Sequence[Mapping[str, Any]]) -> str:
     def line(row: Mapping[str, Any], name: Mapping[str, str]) -> list[str]:
         probes = (row[encoder][kind] for encoder in ("probe", "untrained") for kind in ("linear", "mlp"))
         figures = ("-" if value is None else f"{value:.2f}" for value in (row["majority"], row["adversary"], *probes))
-        idle = idle_keys(name["method.name"])
+        unread = components.unread_method_keys(row["member"], keys)
         return [
             f"{row['index']}{'*' * row['picked']}",
-            *("-" if key in idle else name[key] for key in keys),
+            *("-" if key in unread else name[key] for key in keys),
             *figures,
             _verdict(row),
         ]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax import storage
-from rnli_jax.config.keys import checked
+from rnli_jax.config.components import checked
 from rnli_jax.data.labels import scoring_space, to_classes
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation import metrics

@@ -4,16 +4,18 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from rnli_jax.config import recipes
-from rnli_jax.config.targets import STUDIES_WITH_TARGETS
+from rnli_jax.config import components
+from rnli_jax.config.presets import preset_defaults
 from rnli_jax.runs.record import LOCATION_KEYS, Record
 from rnli_jax.util import console
 from rnli_jax.util.settings import AUTO, Settings
 
+_SET_AT_START = ("revision", "precisions", "versions", "machine")
+
 
 def as_started(wanted: Record, stored: Record) -> Record:
     """The wanted run, with the stored one's sweep and values wherever only a default tells them apart."""
-    wanted = dataclasses.replace(wanted, revision=stored.revision, precisions=stored.precisions)
+    wanted = dataclasses.replace(wanted, **{field: getattr(stored, field) for field in _SET_AT_START})
     if _has_former_sweep(wanted, stored):
         console.note(f"The run keeps the {len(stored.sweep):,} members that it was started with.")
         strength = {} if "method.alpha" in wanted.pinned else {"method.alpha": stored.config["method.alpha"]}
@@ -23,8 +25,8 @@ def as_started(wanted: Record, stored: Record) -> Record:
         key
         for key in wanted.config
         if key not in wanted.pinned
-        and (differing := [(old, new) for old, new in pairs if old[key] != new[key]])
-        and all(_was_default(key, old, new, stored.revision) for old, new in differing)
+        and (differing := [(old, new) for old, new in pairs if old.get(key, new[key]) != new[key]])
+        and all(_was_default(key, old, new, wanted) for old, new in differing)
     ]
     if not kept:
         return wanted
@@ -39,13 +41,19 @@ def as_started(wanted: Record, stored: Record) -> Record:
     return dataclasses.replace(wanted, config=keeping(wanted.config, stored.config), sweep=sweep)
 
 
-def _was_default(key: str, old: Settings, new: Settings, revision: int) -> bool:
-    if recipes.is_default_for_checkpoint(key, old, new):
+def _was_default(key: str, old: Settings, new: Settings, wanted: Record) -> bool:
+    is_default = (new["model.name"], key) not in wanted.chosen
+    # The checkpoint whose width picked a schedule may be gone.
+    schedules = components.find("model", new["model.name"]).value.schedules_by_width(new).values()
+    if is_default and any(each.get(key) == old[key] for each in schedules):
         return True
-    if revision:
+    if wanted.revision:
         return False
+    # A model or a method that was named in a sweep, or by assignment, did not bring its values.
+    if is_default and old[key] in (wanted.config[key], preset_defaults(new["preset"])[key]):
+        return True
     if key in ("data.select", "data.test"):  # a study lost its targets when it was given other training data
-        return new["report.study"] in STUDIES_WITH_TARGETS and old[key] in ((), (AUTO,))
+        return components.find("study", new["report.study"]).value.keeps_targets and old[key] in ((), (AUTO,))
     change = key, old[key], new[key]
     return change == ("data.batching", "length", AUTO) or (
         change == ("method.alpha", 1.0, 0.5) and new["method.name"] == "poe"

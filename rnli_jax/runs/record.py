@@ -1,4 +1,4 @@
-"""`run.json`: what a run was asked to do, and with which data. It decides whether a resume is the same run."""
+"""`run.json`: what a run was asked to do, and with which data."""
 
 import collections
 import dataclasses
@@ -11,10 +11,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from rnli_jax.config import sweeps
+from rnli_jax.config.experiment import Experiment
 from rnli_jax.config.keys import FREE, KEYS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.util.errors import UserError
+from rnli_jax.runs.declarations import UNRECORDED, Declaration, Declarations, declarations_of
 from rnli_jax.util.settings import Settings
 from rnli_jax.util.wording import ranges
 
@@ -42,15 +43,13 @@ class Provenance:
     vectors: Mapping[str, str]
     classes: Sequence[str]
     tokenizer: int
-    featurizer: str = "words"
-    inherits: str = ""
+    featurizer: str
+    inherits: str
     seen: Mapping[str, str] = dataclasses.field(default_factory=dict)
     earlier_unknown: bool = False
 
     @classmethod
-    def of(
-        cls, inputs: Inputs, vectors: Mapping[str, str], featurizer: str = "words", inherits: str = ""
-    ) -> "Provenance":
+    def of(cls, inputs: Inputs, vectors: Mapping[str, str], featurizer: str, inherits: str) -> "Provenance":
         def facts(dataset: Dataset) -> dict[str, Any]:
             counts = collections.Counter(dataset.labels.tolist())
             labels = {name: counts[index] for index, name in enumerate(dataset.label_names) if counts[index]}
@@ -88,8 +87,8 @@ class Record:
         machine: What the run was started on.
         precisions: What a value of `model.precision` stands for in this run, where that is another value.
         revision: Of the defaults and of how data is cut. It is 0 for a run that format 1's first release started.
-        pinned: The keys that flags set, which no default may replace, and `report.study` unless the sweep is a shipped
-            config's. They are not stored.
+        components: Those that its members use.
+        pinned, chosen: As in the `Experiment`. They are not stored.
     """
 
     config: Settings
@@ -103,7 +102,19 @@ class Record:
     precisions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     late: Sequence[str] = ()
     revision: int = 1
+    components: Declarations = dataclasses.field(default_factory=lambda: UNRECORDED)
     pinned: frozenset[str] = frozenset()
+    chosen: frozenset[tuple[str, str]] = frozenset()
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> "Record":
+        used = declarations_of({**experiment.config, **overrides} for overrides in experiment.sweep)
+        return cls(
+            experiment.config, experiment.sweep, components=used, pinned=experiment.pinned, chosen=experiment.chosen
+        )
+
+    def component(self, kind: str, name: str) -> Declaration:
+        return self.components.get(kind, {}).get(name) or Declaration(name)
 
     @functools.cached_property
     def _as_given(self) -> list[dict[str, Any]]:
@@ -125,7 +136,8 @@ class Record:
     def identity(self) -> list[Any]:
         """What is computed, wherever the data lies."""
         settings = [[value for key, value in each.items() if key not in LOCATION_KEYS] for each in self.members]
-        return [settings, [each.digest for each in self.provenances], self.member_provenances]
+        checksums = [each.checksum for named in self.components.values() for each in named.values()]
+        return [settings, checksums, [each.digest for each in self.provenances], self.member_provenances]
 
     def provenance(self, member: int) -> Provenance:
         return self.provenances[self.member_provenances[member]]
@@ -157,7 +169,7 @@ class Record:
         return list(dict.fromkeys([*sweeps.ALWAYS_SHOWN, *sweeps.telling_keys(self.members, self.names[0])]))
 
     def to_json(self) -> dict[str, Any]:
-        content = {key: value for key, value in dataclasses.asdict(self).items() if key != "pinned"}
+        content = {key: value for key, value in dataclasses.asdict(self).items() if key not in ("pinned", "chosen")}
         for provenance in content["provenances"]:
             provenance["lexicon"] = provenance.pop("featurizer")
         return content
@@ -169,7 +181,7 @@ class Record:
 
         # A key added since the run was stored has a default that leaves the run as it was.
         config = {name: key.default for name, key in KEYS.items()} | restored(content["config"])
-        sweep = [restored(overrides) for overrides in content["sweep"]]
+        sweep, components = list(map(restored, content["sweep"])), content.get("components", {})
         return cls(
             config,
             sweep,
@@ -177,11 +189,13 @@ class Record:
             content["member_provenances"],
             content["versions"],
             content["exported"],
-            content.get("absent", ()),
-            content.get("machine", ""),
+            content["absent"],
+            content["machine"],
             content["precisions"] if "precisions" in content else _first_precisions(config, sweep),
             content.get("late", ()),
             content.get("revision", 0),
+            {kind: {name: Declaration(**each[name]) for name in each} for kind, each in components.items()}
+            or UNRECORDED,
         )
 
 
@@ -199,44 +213,3 @@ def library_versions() -> dict[str, str]:
             return "not installed"
 
     return {"python": platform.python_version(), **{library: version(library) for library in _LIBRARIES}}
-
-
-def _refusal(folder: object, difference: str) -> UserError:
-    return UserError(f"{folder} holds another run: {difference}. Undo the change, or choose another --workdir.")
-
-
-def check_same_settings(stored: Record, wanted: Record, folder: object) -> None:
-    """Refuses a resume whose settings would compute something else, naming the key."""
-    if stored.exported:
-        raise UserError(f"{folder} holds an exported model, which cannot be resumed. Choose another --workdir.")
-    if len(wanted.late) < len(stored.late):
-        raise UserError(f"Another job has just added {stored.late[-1]} to {folder}. Run this command again.")
-    grows = len(wanted.late) > len(stored.late)
-    if len(wanted.members) < len(stored.members) or (len(wanted.members) > len(stored.members) and not grows):
-        swept = ", ".join(sorted({key for each in (*stored.sweep, *wanted.sweep) for key in each}))
-        sizes = f"{len(stored.members):,} members, not {len(wanted.members):,}"
-        raise _refusal(folder, f"its sweep over {swept} had {sizes}")
-    parents = set(map(sweeps.parent_of, stored.members))
-    for index, (old, new) in enumerate(zip(stored.members, wanted.members, strict=False)):
-        for key in KEYS:
-            if old[key] == new[key] or key in FREE or key in LOCATION_KEYS:
-                continue
-            difference = f"{key} was {old[key]!r} and is now {new[key]!r}"
-            if key == "train.epochs" and new[key] > old[key]:
-                if old["train.schedule"] == "linear" or old["train.warmup"]:
-                    difference += f", and its {old['train.schedule']} schedule depends on its length"
-                elif index in parents:
-                    difference += ", and other members start from where it ends"
-                else:
-                    continue
-            raise _refusal(folder, difference + (f" (member {index})" if len(stored.members) > 1 else ""))
-
-
-def check_same_data(stored: Record, wanted: Record, folder: object) -> None:
-    for old_index, new_index in dict.fromkeys(zip(stored.member_provenances, wanted.member_provenances, strict=False)):
-        old, new = stored.provenances[old_index], wanted.provenances[new_index]
-        for key, content in old.contents.items():
-            if content != new.contents[key]:
-                named = "model.pretrained" if key == "data.vectors" and old.featurizer in ("bert", "elmo") else key
-                difference = f"{named} was {old.describe(key)} and is now {new.describe(key)}"
-                raise _refusal(folder, f"{difference}, with other contents")

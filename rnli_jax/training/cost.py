@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 
+from rnli_jax.training.arguments import abstract_arguments
 from rnli_jax.training.block import Block
 from rnli_jax.training.operations import count_products
 
@@ -30,7 +31,7 @@ _BUSY = 3
 
 def trace_step(block: Block) -> jax.stages.Traced:
     """On the widest batch, which needs the most memory, and on a state laid out as the step before leaves it."""
-    state, *others = block.abstract_arguments(block.batcher.widest_batch())
+    state, *others = abstract_arguments(block, block.batcher.widest_batch())
     formats = jax.tree.broadcast(block.program.state_formats, state)
     state = jax.tree.map(lambda leaf, form: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=form), state, formats)
     return block.program.step.trace(state, *others)
@@ -59,7 +60,7 @@ def fills_a_device(block: Block, working: int) -> bool:
     batch, layout, pace = block.batcher.widest_batch(), block.layout, PACES[block.layout.platform]
     arguments = jax.eval_shape(lambda *given: given, batch.static(), block.train.table)
     count = count_products(
-        block.learner.gradients, (block.member_state, block.member_hparams, *arguments), layout.platform
+        block.learner.gradients, (block.shapes.state, block.shapes.hparams, *arguments), layout.platform
     )
     arithmetic = count.operations * layout.share_of_rows(block.batch_size) / pace.operations
     return arithmetic + (count.reread + 2 * working) / pace.bandwidth >= _BUSY * pace.start * count.products

@@ -12,11 +12,12 @@ import jax
 import numpy as np
 
 from rnli_jax.data.batching import Batch
-from rnli_jax.methods.base import Metrics
+from rnli_jax.methods.losses import Metrics
 from rnli_jax.parallel.capacity import MB, size_of
 from rnli_jax.training.block import Block
+from rnli_jax.training.hyperparams import Hyperparams
 from rnli_jax.training.program import Window
-from rnli_jax.training.step import Hyperparams, TrainState
+from rnli_jax.training.step import TrainState
 from rnli_jax.training.word_rows import is_table
 
 _WINDOW = 25  # steps
@@ -81,7 +82,7 @@ def _largest_shape(*arrays: np.ndarray) -> jax.ShapeDtypeStruct:
 
 
 def _is_small(block: Block) -> bool:
-    train, layout, state = block.train, block.layout, block.member_state
+    train, layout, state = block.train, block.layout, block.shapes.state
     local = layout.members_on_each(len(block.members))
     used = (leaf for path, leaf in jax.tree.leaves_with_path(state.params) if not is_table(path))
     weights = sum(leaf.size for leaf in (*used, *jax.tree.leaves(train.table.extras)) if leaf.ndim > 1)

@@ -88,6 +88,11 @@ class _Counter:
                 self.operations += times * 2 * summed * math.prod(result)
                 self.reread += times * looping * max(size_of(each.aval) for each in equation.invars)
                 self.products += times
+            case "conv_general_dilated":
+                kernel, result = equation.invars[1].aval.shape, equation.outvars[0].aval.shape
+                summed = math.prod(kernel) // kernel[params["dimension_numbers"].rhs_spec[0]]
+                self.operations += times * 2 * summed * math.prod(result)
+                self.products += times
             case "platform_index":
                 chosen = (names is None or self.platform in names for names in params["platforms"])
                 return [np.int32(list(chosen).index(True))]
@@ -115,8 +120,9 @@ class _Counter:
         carry = inputs[second:]
         while goes_on := self.follow(params["cond_jaxpr"], inputs[:first] + carry)[0]:
             carry = self.follow(params["body_jaxpr"], inputs[first:second] + carry, times, looping=True)
-        if goes_on is None:
-            raise NotImplementedError("The length of a loop depends on more than the lengths of the sentences.")
+        if goes_on is None:  # its length depends on more than the lengths of the sentences, so one turn stands for all
+            self.follow(params["body_jaxpr"], inputs[first:second] + carry, times, looping=True)
+            return []
         return carry
 
 

@@ -6,26 +6,27 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from rnli_jax.methods.base import Method
+
 _B1, _B2 = 0.9, 0.999
 
 
-def clip_like_infersent(max_norm: float, hypothesis_module: str) -> optax.GradientTransformation:
-    """Clips as the code of Belinkov et al. does.
+def clip_by_group(max_norm: float, method: Method) -> optax.GradientTransformation:
+    """Scales the model by its joint norm, and each of the method's heads by its own. All norms come before any scaling.
 
-    The model is scaled by its joint norm. An adversary is scaled by the joint norm of itself and the hypothesis
-    encoder. All norms are taken before any scaling. A bias head, which that code lacks, is scaled by its own, so
-    that it has no hold on the model but through the loss.
+    See `Method.clipped_with_model` and `Method.clips_with_encoder` for the exceptions.
     """
 
-    def clipped(gradients: Any, *also_counted: Any) -> Any:
+    def clipped(gradients: Any, also_counted: Any = None) -> Any:
         scale = max_norm / jnp.maximum(optax.tree.norm((gradients, also_counted)), max_norm)
         return jax.tree.map(lambda gradient: scale * gradient, gradients)
 
     def update(gradients: dict[str, Any], params: Any) -> dict[str, Any]:
-        heads = {name: clipped(part) for name, part in gradients.items() if name == "bias_head"}
-        encoder = gradients["model"].get(hypothesis_module)
-        heads |= {name: clipped(part, encoder) for name, part in gradients.items() if "adversary" in name}
-        return clipped({name: part for name, part in gradients.items() if name not in heads}) | heads
+        together = {name: part for name, part in gradients.items() if name in ("model", *method.clipped_with_model)}
+        encoder = gradients["model"].get(method.model.hypothesis_module) if method.clips_with_encoder else None
+        return clipped(together) | {
+            name: clipped(part, encoder) for name, part in gradients.items() if name not in together
+        }
 
     return optax.stateless(update)
 
@@ -72,9 +73,9 @@ def bert_adam() -> optax.GradientTransformationExtraArgs:
 _DIRECTIONS = {"sgd": optax.identity, "adam": adam, "bert_adam": bert_adam}
 
 
-def build_optimizer(name: str, clip_norm: float, hypothesis_module: str) -> optax.GradientTransformationExtraArgs:
+def build_optimizer(name: str, clip_norm: float, method: Method) -> optax.GradientTransformationExtraArgs:
     """Its `update` also takes `moves`. Where that is false, its state stays as it is, even for a gradient of NaN."""
     return optax.chain(
-        clip_like_infersent(clip_norm, hypothesis_module) if clip_norm else optax.identity(),
+        clip_by_group(clip_norm, method) if clip_norm else optax.identity(),
         _DIRECTIONS[name](),
     )

@@ -1,24 +1,20 @@
 """A block's compiled programs: one member's step, mapped over the member axis and laid out on a mesh."""
 
 import functools
-from collections.abc import Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from rnli_jax.config.presets import frozen
 from rnli_jax.data.batching import Batch, Tokens
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.data.shapes import Shape
-from rnli_jax.methods import build_method
-from rnli_jax.methods.base import Mean, Metrics
+from rnli_jax.methods.losses import Metrics
 from rnli_jax.parallel.members import update_members
 from rnli_jax.parallel.mesh import Layout, put
-from rnli_jax.training.step import Hyperparams, Learner, TrainState, is_running
+from rnli_jax.training.hyperparams import Hyperparams
+from rnli_jax.training.step import Learner, TrainState, is_running
 from rnli_jax.training.word_rows import on_used_rows, with_whole_rows
-from rnli_jax.util.settings import Settings
 
 # For a program that runs once. It is the option behind JAX's own `jax_disable_most_optimizations`.
 _COMPILE_QUICKLY = {"xla_backend_optimization_level": 0}
@@ -34,11 +30,6 @@ class Window(NamedTuple):
 
 
 _Fed = TypeVar("_Fed", Batch, Window)
-
-
-def build_learner(settings: Settings, classes: int, words: int = 0, architecture: Hashable = None) -> Learner:
-    method = build_method(frozen(settings), classes, words, architecture)
-    return Learner(method, settings["train.optimizer"], settings["train.clip_norm"])
 
 
 class Program:
@@ -122,12 +113,6 @@ class Program:
             (state, sums),
             window,
         )[0]
-
-    def zero_sums(self, hparams: Hyperparams) -> Metrics:
-        return self.sums_of(self._layout.put_members(np.zeros(hparams.active.shape, np.float32)))
-
-    def sums_of(self, column: Any) -> Metrics:
-        return dict.fromkeys(self._learner.metric_names, Mean(column, column))
 
     def feed(self, given: _Fed) -> _Fed:
         # Within one process, `jit` moves NumPy arrays itself, and sooner than `device_put` does.

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from rnli_jax.util.settings import Settings
+
 
 @dataclasses.dataclass(frozen=True)
 class MemberProgress:
@@ -40,6 +42,10 @@ class MemberProgress:
 class Progress:
     step: int
     members: Sequence[MemberProgress]
+
+    @classmethod
+    def at_start(cls, members: Sequence[Settings]) -> "Progress":
+        return cls(0, [MemberProgress(each["train.learning_rate"], each["train.keep"] == "best") for each in members])
 
     def to_json(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "best_outlasts_divergence": True}

@@ -1,6 +1,7 @@
 """One member's training step, as pure functions. `program.py` maps them over a block and compiles them."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +11,15 @@ from jax import Array
 
 from rnli_jax.data.batching import Batch
 from rnli_jax.data.encoding import WordTable
-from rnli_jax.methods.base import Mean, Method, Metrics, Strength
+from rnli_jax.methods.base import Method
+from rnli_jax.methods.losses import Mean, Metrics
 from rnli_jax.models.base import frozen_variables
+from rnli_jax.models.configured import TRACED
+from rnli_jax.training.hyperparams import Hyperparams
 from rnli_jax.training.optimizer import build_optimizer
+
+# What each line of metrics.jsonl has already.
+_LOGGED = {"loss", "gradient_norm", "learning_rate", "format", "member", "split", "step", "epoch", "time"}
 
 
 class TrainState(NamedTuple):
@@ -20,17 +27,6 @@ class TrainState(NamedTuple):
     optimizer: optax.OptState
     steps: Array  # updates made so far
     diverged: Array
-
-
-class Hyperparams(NamedTuple):
-    """A member's traced settings. The host may change them between steps without a new compilation."""
-
-    seed: Array
-    strength: Strength
-    learning_rate: Array
-    decay_per_step: Array  # the share of the rate lost at each step, or zero for a constant rate
-    warmup_steps: Array
-    active: Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,25 +39,24 @@ class Learner:
 
     @property
     def optimizer(self) -> optax.GradientTransformationExtraArgs:
-        return build_optimizer(self.optimizer_name, self.clip_norm, self.method.model.hypothesis_module)
-
-    @property
-    def metric_names(self) -> tuple[str, ...]:
-        return ("loss", *self.method.metric_names, "gradient_norm", "learning_rate")
+        return build_optimizer(self.optimizer_name, self.clip_norm, self.method)
 
     def initial_state(self, hparams: Hyperparams, batch: Batch, table: WordTable) -> TrainState:
+        return self.state_and_metrics(hparams, batch, table)[0]
+
+    def state_and_metrics(self, hparams: Hyperparams, batch: Batch, table: WordTable) -> tuple[TrainState, Metrics]:
+        """The initial state, and the method's metrics with those weights."""
         rngs = {"params": jax.random.key(hparams.seed), **_step_keys(hparams.seed, 0)}
-        _, variables = self.method.apply(
-            frozen_variables(table), batch, hparams.strength, method="loss", rngs=rngs, mutable="params"
-        )
-        params = variables["params"]
-        params = {**params, "model": self.method.model.start_from(params["model"])}
-        return TrainState(params, self.optimizer.init(params), jnp.int32(0), jnp.bool_(False))
+        fixed = {TRACED: hparams.traced, **frozen_variables(table)}
+        outputs, variables = self.method.apply(fixed, batch, method="loss", rngs=rngs, mutable="params")
+        params = {**variables["params"], "model": self.method.model.adjust_initial(variables["params"]["model"])}
+        state = TrainState(params, self.optimizer.init(params), jnp.int32(0), jnp.bool_(False))
+        return state, _checked(outputs, batch)[1]
 
     def loss(self, params: Any, step: Array, hparams: Hyperparams, batch: Batch, table: WordTable) -> Any:
         """The loss, and the method's metrics."""
-        variables, rngs = {"params": params, **frozen_variables(table)}, _step_keys(hparams.seed, step)
-        return self.method.apply(variables, batch, hparams.strength, method="loss", rngs=rngs)
+        variables = {"params": params, TRACED: hparams.traced, **frozen_variables(table)}
+        return _checked(self.method.apply(variables, batch, method="loss", rngs=_step_keys(hparams.seed, step)), batch)
 
     def gradients(
         self, state: TrainState, hparams: Hyperparams, batch: Batch, table: WordTable
@@ -101,6 +96,22 @@ class Learner:
             TrainState(params, optimizer, state.steps + moves, state.diverged | (running & ~finite)),
             jax.tree.map(lambda value: jnp.where(moves, value, 0), metrics),
         )
+
+
+def _checked(outputs: Any, batch: Batch) -> tuple[Array, Metrics]:
+    """What a method's `loss` returned, with each metric as a `Mean`."""
+    if not (isinstance(outputs, tuple) and len(outputs) == 2 and isinstance(outputs[1], Mapping)):
+        raise TypeError('loss must return the loss and a dict of metrics, as in: return loss, {"accuracy": ...}')
+    loss, metrics = outputs
+    if jnp.shape(loss):
+        raise TypeError(f"The loss must be a scalar, not of shape {jnp.shape(loss)}. batch_mean averages over rows.")
+    means = {
+        name: value if isinstance(value, Mean) else Mean.over(value, batch.mask) for name, value in metrics.items()
+    }
+    for name, value in metrics.items():
+        if name in _LOGGED or not (isinstance(value, Mean) or jnp.shape(value) in ((), batch.mask.shape)):
+            raise TypeError(f"The metric {name} needs a name of its own, and one value or one for each row.")
+    return loss, means
 
 
 def is_running(state: TrainState, hparams: Hyperparams) -> Array:

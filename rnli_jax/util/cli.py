@@ -54,6 +54,12 @@ def add_experiment_flags(parser: argparse.ArgumentParser) -> None:
         help="a path, or a shipped config such as method1; the presets are demo (default), small and paper",
     )
     parser.add_argument("--sweep", action=_AppendNew, default=[], metavar="KEY=V1,V2", help="repeat it to sweep a grid")
+    add_plugin_flag(parser)
+
+
+def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
+    summary = "Python code that registers your own method, model or bias model; repeatable"
+    parser.add_argument("--plugin", action=_AppendNew, default=[], metavar="FILE_OR_MODULE", help=summary)
 
 
 def split_overrides(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:

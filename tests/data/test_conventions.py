@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rnli_jax.config import defaults
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.data import format1, summary
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.label_names import NLI_LABELS

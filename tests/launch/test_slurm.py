@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.config.files import load_experiment, shipped_configs
-from rnli_jax.config.presets import as_settings
 from rnli_jax.launch import frozen, slurm
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
@@ -39,7 +38,7 @@ def _options(words):
 
 def _record(*arguments):
     experiment = load_experiment(*arguments)
-    return Record(as_settings(experiment.config), experiment.sweep)
+    return Record(experiment.config, experiment.sweep)
 
 
 def test_it_submits_an_array_and_then_a_small_job_for_the_report(stand_ins, capsys):
@@ -107,14 +106,14 @@ def test_any_value_stays_text_and_a_dry_run_prints_just_what_is_done(stand_ins, 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_the_copy_of_a_config_is_the_same_run(tmp_path, name):
     record = _record(f"{name}:paper", {"train.log_steps": "7"})
-    (tmp_path / "copy.py").write_text(frozen.config_text(record.config, record.sweep))
+    (tmp_path / "copy.py").write_text(frozen.config_text(record, record.config, record.sweep))
     assert _record(str(tmp_path / "copy.py"), {}) == record
 
 
 def test_the_copy_outlives_an_upgrade_that_adds_a_key(tmp_path):
     record = _record("baseline", {})
     older = Record({key: value for key, value in record.config.items() if key != "train.warmup"}, record.sweep)
-    (tmp_path / "copy.py").write_text(frozen.config_text(older.config, older.sweep))
+    (tmp_path / "copy.py").write_text(frozen.config_text(older, older.config, older.sweep))
     assert _record(str(tmp_path / "copy.py"), {}) == record
 
 

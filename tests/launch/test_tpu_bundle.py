@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.launch.tpu import bundle, calls, packages, preview, workers
 from rnli_jax.launch.tpu.bundle import Bundle
@@ -35,7 +34,7 @@ PIECES = [
 
 def record_of(config, overrides=None, sweeps=()):
     experiment = load_experiment(str(config), overrides or {}, sweeps)
-    return Record(as_settings(experiment.config), experiment.sweep)
+    return Record(experiment.config, experiment.sweep)
 
 
 def unpacked(record, folder):

@@ -11,6 +11,7 @@ from rnli_jax.models.pooling import max_pool
 from rnli_jax.models.products import small_product, thin_product
 from rnli_jax.models.recurrence import lstm_states
 from rnli_jax.parallel.mesh import Layout
+from rnli_jax.training.arguments import hyperparams
 from rnli_jax.training.block import Block
 from tests.support import (
     BAG,
@@ -79,7 +80,7 @@ def test_max_pooling_is_the_same_with_ties_empty_rows_and_nans(monkeypatch):
 
 def test_a_step_that_lays_out_its_word_tables_gives_the_same_state(monkeypatch):
     plain = tiny_block(random_pairs(64, words=400), BAG, SWEEP)
-    hparams, batch = plain.hparams(plain.first_progress()), plain.first_batch
+    hparams, batch = hyperparams(plain), next(plain.batcher.batches())
     state = plain.program.initial_state(hparams, batch, plain.table)
     expected, program = run_step(plain, state, batch), plain.program
 

@@ -9,12 +9,11 @@ import sys
 
 import pytest
 
-from rnli_jax.models import MODELS
 from rnli_jax.plan.chips import Topology
 from rnli_jax.plan.planner import Planner
 from tests.collectives import collective_groups
 from tests.plan.pretending import pretended
-from tests.support import ROOT, members_of
+from tests.support import MODELS, ROOT, members_of
 
 pytestmark = pytest.mark.slow
 needs_libtpu = pytest.mark.skipif(not importlib.util.find_spec("libtpu"), reason="the tpu extra is not installed")

@@ -9,7 +9,7 @@ import pytest
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.experiment.estimate import training_operations
-from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.plan import slices
 from rnli_jax.plan.chips import GIB, Topology
 from rnli_jax.plan.planner import Planner
@@ -36,7 +36,7 @@ def test_infersents_operations_are_those_worked_out_by_hand():
     changes = {"method.name": "baseline", "model.hidden": 16, "model.classifier": ()}
     block = tiny_block(random_pairs(64, longest=9), changes)
     batch = next(block.batcher.batches()).static()
-    arguments = (block.member_state, block.member_hparams, batch, block.train.table)
+    arguments = (block.shapes.state, block.shapes.hparams, batch, block.train.table)
 
     expected = 3 * 2 * 32 * (8 * 16) * 3  # the classifier
     width, product = max(side.width for side in batch.shapes), 2 * 32 * 4 * 16  # all four LSTMs share a loop
@@ -50,7 +50,7 @@ def test_a_stand_in_has_the_form_of_what_training_reads(model, request):
     if model == "kim":
         request.getfixturevalue("wordnet")
     settings = tiny_settings({"model.name": model})
-    kind, inputs = featurizer_class(featurizer_name(settings)), load_inputs(settings)
+    kind, inputs = featurizer_class(settings), load_inputs(settings)
     source = kind.open_source(settings[kind.source_key])
     real, ours = kind.build(inputs, source).encode(inputs.train, 256, lambda _: source), stand_in(settings).train
 

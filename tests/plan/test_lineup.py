@@ -5,7 +5,6 @@ import pytest
 import rnli_jax
 from rnli_jax import UserError
 from rnli_jax.config.files import load_experiment
-from rnli_jax.config.presets import as_settings
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.plan.lineup import line_up
@@ -15,11 +14,11 @@ from tests.support import BAG, other_pair, tiny_config, tiny_settings, write_pai
 
 def test_a_study_is_planned_without_the_corpora_of_unknown_size_and_says_so():
     experiment = load_experiment("bias_similarity:small", {"data.max_train": "500"})
-    lineup = line_up(as_settings(experiment.config), experiment.sweep)
+    lineup = line_up(experiment.config, experiment.sweep)
     assert len(lineup.members) == 24
     assert "fnplus:train and spr:train are not known here, so the plan leaves out 6 members" in lineup.assumptions[0]
     with pytest.raises(UserError, match="knows only the sizes of"):
-        line_up({**as_settings(experiment.config), "data.skip_absent": False}, experiment.sweep)
+        line_up({**experiment.config, "data.skip_absent": False}, experiment.sweep)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 
 from rnli_jax.config import defaults, grid
-from rnli_jax.config.presets import as_settings
+from rnli_jax.config.config_dict import as_settings
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.label_names import NLI_LABELS

@@ -88,7 +88,7 @@ def test_a_run_that_lacks_a_part_gets_the_plain_report_and_the_reason(tmp_path, 
 
 @pytest.mark.parametrize("preset", ["demo", "small", "paper"])
 def test_the_config_has_every_method_with_the_same_seeds(preset):
-    from rnli_jax.methods import METHODS
+    from tests.support import METHODS
 
     members = members_of(f"compare:{preset}")
     seeds = {name: {each["seed"] for each in members if each["method.name"] == name} for name in METHODS}

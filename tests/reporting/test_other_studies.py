@@ -4,10 +4,9 @@ import functools
 
 import pytest
 
-from rnli_jax.config import grid, keys
+from rnli_jax.config import components, grid
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
-from rnli_jax.reporting import studies
 from rnli_jax.reporting.report import write_report
 from tests.reporting.made_up import (
     BASELINE,
@@ -24,11 +23,7 @@ from tests.reporting.made_up import (
 pytestmark = pytest.mark.usefixtures("drawn")
 
 
-def test_the_config_offers_the_studies_that_there_are():
-    assert set(keys.STUDIES) == set(studies.STUDIES)
-
-
-@pytest.mark.parametrize("study", keys.STUDIES)
+@pytest.mark.parametrize("study", [each.name for each in components.registered("study")])
 @pytest.mark.parametrize("missing", [[1], [0, 1]])
 def test_every_study_copes_with_members_that_are_not_its_own(tmp_path, study, missing):
     folder = make_run(tmp_path, baselines(2), snli_inputs(), config={"report.study": study}, missing=missing)

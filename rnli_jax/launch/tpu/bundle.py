@@ -15,7 +15,7 @@ from rnli_jax.launch import frozen
 from rnli_jax.launch.tpu import packages, watchdog, workers
 from rnli_jax.launch.tpu.specs import digest
 from rnli_jax.launch.tpu.staging import StagedFiles
-from rnli_jax.models.featurizers import featurizer_class, featurizer_name
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
 
@@ -82,13 +82,16 @@ class Bundle:
 
     @classmethod
     def of(cls, record: Record, workdir: str) -> "Bundle":
+        for plugin in frozen.plugins_of(record):
+            if not plugin.sources():
+                raise UserError(f"A TPU worker cannot import the package of {plugin.name}. Give the plug-in as a file.")
         staged = StagedFiles()
         settings, sweep = dict(record.config), [dict(overrides) for overrides in record.sweep]
         for member, overrides in zip(record.members, sweep, strict=True):
             for key, value in staged.add_member(member).items():
                 (overrides if key in overrides else settings)[key] = value
 
-        featurizers, from_apt = {featurizer_class(featurizer_name(member)) for member in record.members}, []
+        featurizers, from_apt = {featurizer_class(member) for member in record.members}, []
         for variable, declined, package in sorted({each.system_data for each in featurizers if each.system_data}):
             if named := os.environ.get(variable):
                 staged.environment[variable] = named if named == declined else staged.add_path(named, variable)
@@ -99,7 +102,7 @@ class Bundle:
         required = packages.requirements(groups, ["tpu", *sorted({each.extra for each in featurizers if each.extra})])
         texts = {
             "job.sh": job_script(workdir, staged.environment, from_apt),
-            "config.py": frozen.config_text(settings, sweep, record.pinned),
+            "config.py": frozen.config_text(record, settings, sweep),
             "requirements.txt": "".join(f"{line}\n" for line in required),
             "pins.txt": "".join(f"{line}\n" for line in packages.pins(required)),
             # So that run.json has the project's version.

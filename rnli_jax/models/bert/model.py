@@ -1,7 +1,8 @@
 """BERT (Devlin et al. 2019), which reads a pair as one sequence: `[CLS] premise [SEP] hypothesis [SEP]`."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -9,7 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
+from rnli_jax.config.keys import PRETRAINED
 from rnli_jax.data.batching import Tokens
+from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.models.base import PairModel
 from rnli_jax.models.bert.layers import (
     DROPOUTS_IN_A_LAYER,
@@ -20,11 +24,32 @@ from rnli_jax.models.bert.layers import (
     layer_norm,
 )
 from rnli_jax.models.dropout import drop
+from rnli_jax.models.embedding import WORD_SPREAD
 from rnli_jax.models.products import contract
+from rnli_jax.util.settings import Settings
 
 # For what no checkpoint gives. BERT's own 0.02 suits a width of 768, but Adam's first steps swamp it in a tiny model.
 _initial_kernel = nn.initializers.lecun_normal()
-_initial_table = nn.initializers.normal(PairModel.word_spread)
+_initial_table = nn.initializers.normal(WORD_SPREAD)
+
+_FINE_TUNING = {
+    "train.optimizer": "bert_adam",
+    "train.schedule": "linear",
+    "train.warmup": 0.1,
+    "train.clip_norm": 1.0,
+    "train.batch_size": 32,
+    "train.epochs": 3,
+}
+_PRETRAINED = _FINE_TUNING | {
+    "model.classifier": (),
+    "model.dropout": 0.1,
+    "model.max_length": 128,
+    "train.epoch_decay": 1.0,
+    "train.plateau_divisor": 1.0,
+    "train.min_learning_rate": 0.0,
+}
+# The rate at which to fine-tune a checkpoint of at most each width.
+_RATES = {128: 3e-4, 256: 1e-4, 512: 5e-5, math.inf: 2e-5}
 
 
 class Sequences(NamedTuple):
@@ -137,12 +162,19 @@ class Encoder(nn.Module):
         return seeds[0, 0], seeds[1:-1], seeds[-1]
 
 
+@register("bert")
 class Bert(PairModel):
     """Its featurizer gives each sentence as `[CLS] ... [SEP]`, and trims each pair to fit."""
 
-    featurizer = "bert"
+    title = "BERT"
+    keys = {"model.pretrained": PRETRAINED}
+    presets = {
+        "small": _PRETRAINED | {"model.pretrained": "google/bert_uncased_L-2_H-128_A-2", "train.learning_rate": 3e-4},
+        "paper": _PRETRAINED | {"model.pretrained": "google-bert/bert-base-uncased", "train.learning_rate": 2e-5},
+    }
+    extra = "bert"
+    size_key = "model.pretrained"
     trains_words = True
-    pooled = False
     hypothesis_module = "encoder"
 
     def setup(self) -> None:
@@ -150,9 +182,22 @@ class Bert(PairModel):
         self.classifier = self.new_classifier()
 
     @staticmethod
-    def operations_per_token(hidden: int) -> float:
+    def featurizer() -> type[Featurizer]:
+        from rnli_jax.models.bert.featurizer import BertFeaturizer  # it needs the extra
+
+        return BertFeaturizer
+
+    @staticmethod
+    def schedules_by_width(settings: Settings) -> Mapping[float, Settings]:
+        """The demo's schedule is for random weights, and the rate of `small` is for a narrow checkpoint."""
+        if settings["preset"] not in ("demo", "small") or settings["model.pretrained"] == PRETRAINED.default:
+            return {}
+        return {width: {**_FINE_TUNING, "train.learning_rate": rate} for width, rate in _RATES.items()}
+
+    @staticmethod
+    def operations_per_token(settings: Settings) -> float:
         # The checkpoint is not open yet. Those of the presets have a layer for each 64 units, up to BERT-base.
-        width = min(hidden, BertConfig.hidden_size)
+        width = min(settings["model.hidden"], BertConfig.hidden_size)
         return 3 * 2 * 12 * width**2 * width / 64
 
     @property

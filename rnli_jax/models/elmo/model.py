@@ -5,7 +5,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from rnli_jax.config.components import register
+from rnli_jax.config.keys import PRETRAINED
 from rnli_jax.data.batching import Tokens
+from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.models.elmo.layers import read_sentences, zero_state
 from rnli_jax.models.esim import ESIM
 
@@ -20,6 +23,7 @@ class ScalarMix(nn.Module):
         return (jnp.expand_dims(scale * shares, range(1, layers.ndim)) * layers).sum(axis=0)
 
 
+@register("esim_elmo")
 class ESIMElmo(ESIM):
     """Each sentence starts from a zero state.
 
@@ -27,9 +31,29 @@ class ESIMElmo(ESIM):
     the pairs that came before.
     """
 
-    featurizer = "elmo"
+    title = "ESIM + ELMo"
+    keys = {"model.pretrained": PRETRAINED}
+    presets = {
+        "small": {"model.pretrained": "elmo-small"},
+        "paper": {
+            "model.pretrained": "elmo-original",
+            "model.activation": "relu",
+            "model.max_length": 256,
+            "train.epochs": 75,
+            "train.patience": 5,
+            "train.plateau_restores": False,
+            "train.min_learning_rate": 0.0,
+        },
+    }
+    extra = "elmo"
     trains_words = False
     one_mask_over_time = True
+
+    @staticmethod
+    def featurizer() -> type[Featurizer]:
+        from rnli_jax.models.elmo.featurizer import ElmoFeaturizer
+
+        return ElmoFeaturizer
 
     @nn.nowrap
     def new_embedding(self) -> nn.Module:

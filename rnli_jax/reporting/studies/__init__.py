@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import NamedTuple
 
+from rnli_jax.config import components
 from rnli_jax.reporting.document import Finding
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.studies import (
@@ -16,29 +18,36 @@ from rnli_jax.reporting.studies import (
     transfer,
 )
 from rnli_jax.reporting.studies.findings import Findings, StudyError
-from rnli_jax.util.errors import UserError
 
 NO_STUDY = "none"
-STUDIES: dict[str, Callable[[FinishedRun], Findings]] = {
-    NO_STUDY: plain.study,
-    "synthetic": synthetic.study,
-    "transfer": transfer.study,
-    "transfer_strong": transfer.strong_study,
-    "bias_similarity": bias_similarity.study,
-    "finetune": finetune.study,
-    "cross_validation": cross_validation.study,
-    "cross_benchmark": cross_benchmark.study,
-    "compare": compare.study,
-}
+
+
+class Study(NamedTuple):
+    """`keeps_targets` is whether its config's scored sets stay when a flag gives it other training data."""
+
+    findings: Callable[[FinishedRun], Findings]
+    keeps_targets: bool = False
+
+
+for _name, _study in {
+    NO_STUDY: Study(plain.study),
+    "synthetic": Study(synthetic.study),
+    "transfer": Study(transfer.study, keeps_targets=True),
+    "transfer_strong": Study(transfer.strong_study, keeps_targets=True),
+    "bias_similarity": Study(bias_similarity.study, keeps_targets=True),
+    "finetune": Study(finetune.study),
+    "cross_validation": Study(cross_validation.study),
+    "cross_benchmark": Study(cross_benchmark.study, keeps_targets=True),
+    "compare": Study(compare.study, keeps_targets=True),
+}.items():
+    components.add(components.Component("study", _name, _study))
 
 
 def findings(run: FinishedRun) -> Findings:
     """The findings of the run's study. If its members are not enough for that, the plain report and the reason."""
     name = run.record.config["report.study"]
-    if name not in STUDIES:
-        raise UserError(f"{run.folder} is a study called {name}, which this version of rnli_jax does not know.")
     try:
-        return STUDIES[name](run)
+        return components.find("study", name).value.findings(run)
     except StudyError as reason:
         return dataclasses.replace(
             plain.study(run), summary=[Finding(f"The {name} study cannot be reported: {reason}.")]
