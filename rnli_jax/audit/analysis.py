@@ -1,4 +1,4 @@
-"""All that an audit finds, and its form as JSON."""
+"""Runs an audit, and holds its results."""
 
 import dataclasses
 import itertools
@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.audit import effects, words
-from rnli_jax.audit.classifier import Classifier
+from rnli_jax.audit.classifier import SentenceClassifier
 from rnli_jax.audit.cues import Cue, find_cues
 from rnli_jax.audit.effects import Effect
-from rnli_jax.audit.repeats import Pool, Repeats
-from rnli_jax.audit.sets import Sets, class_counts
+from rnli_jax.audit.repeats import RepeatFinder, Repeats
+from rnli_jax.audit.sets import AuditSets, class_counts
 from rnli_jax.audit.verdict import Judgement, judge
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import label_space, scoring_space, to_classes
@@ -27,7 +27,7 @@ _SIDES: dict[str, words.Side] = {"hypothesis_only": "hypotheses", "premise_only"
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Audit:
-    """Cues and effects are those of the whole of `--train`.
+    """An audit's results. Cues and effects are computed on the whole of `--train`.
 
     Attributes:
         majority_label: The test set's commonest label.
@@ -35,7 +35,7 @@ class Audit:
         hard: For the test set and any dev set, the pairs of its hard subset.
     """
 
-    sets: Sets
+    sets: AuditSets
     majority_label: str
     training_majority: float
     classifiers: Mapping[str, Judgement]
@@ -64,9 +64,9 @@ class Audit:
         }
 
 
-def run_audit(sets: Sets) -> Audit:
+def run_audit(sets: AuditSets) -> Audit:
     train, test = sets.by_role["train"], sets.by_role["test"]
-    pool = Pool({role: each.pairs for role, each in sets.by_role.items()})
+    pool = RepeatFinder({role: each.pairs for role, each in sets.by_role.items()})
     space = scoring_space(label_space(train), test)
     trained, tested = (np.bincount(to_classes(each, space), minlength=len(space)) for each in (train, test))
     judgements, hard = {}, {}
@@ -74,23 +74,27 @@ def run_audit(sets: Sets) -> Audit:
     fitted = fitted if len(np.unique(fitted.labels)) > 1 else train  # the verdict then says why it has none
     with console.progress("auditing", len(_SIDES) + 1, "step") as bar:
         for name, side in _SIDES.items():
-            classifier = Classifier.fit(fitted, side)
-            guesses = classifier.guess(test)
+            classifier = SentenceClassifier.fit(fitted, side)
+            predictions = classifier.predict(test)
             seen, repeated = pool.seen_in_training("test"), pool.seen_in_training("test", side)
-            judgements[name] = judge(guesses, pool.test_groups(), seen, repeated, trained, classifier.penalty)
+            judgements[name] = judge(predictions, pool.test_groups(), seen, repeated, trained, classifier.penalty)
             if side == "hypotheses":
                 if "dev" in sets.by_role:
-                    hard["dev"] = classifier.guess(sets.by_role["dev"]).wrong & ~pool.seen_in_training("dev")
-                hard["test"] = guesses.wrong & ~seen
+                    hard["dev"] = classifier.predict(sets.by_role["dev"]).wrong & ~pool.seen_in_training("dev")
+                hard["test"] = predictions.wrong & ~seen
             bar.update()
         cues, found_effects, english = _describe(sets.whole, pool.groups("train") if train is sets.whole else None)
 
     repeats = pool.repeats()
-    notices = [*_label_notices(train, test, space, trained, tested), *_leak_notices(repeats)]
+    notices = [*_leak_notices(repeats)]
+    if lacking := list(itertools.compress(space, (tested > 0) & (trained == 0))):
+        notices.append(f"The training set lacks {listed(lacking)}, so the classifiers get all such test pairs wrong.")
+    if any(class_counts(each).keys() - set(space) for each in (train, test)):
+        notices.append("One of the sets is two-way, so neutral and contradiction both count as not_entailment.")
     if templates := len(pool.templates()):
         notices.append(
-            f"The training set has {counted(templates, 'hypothesis template')}, asked of many premises. The words and "
-            "means treat each as one observation, so they may miss what the classifiers find."
+            f"The training set has {counted(templates, 'hypothesis template')}, each used with many premises. The "
+            "word and length statistics count each once, so they may miss what the classifiers find."
         )
     if "dev" not in sets.by_role:
         notices.append(f"{sets.label} has too few premises to hold out a dev set. Give one with --dev.")
@@ -103,26 +107,17 @@ def run_audit(sets: Sets) -> Audit:
 
 
 def _describe(dataset: Dataset, groups: Groups | None) -> tuple[list[Cue], list[Effect], bool]:
-    """Its cues, its effects, and whether it looks English."""
+    """A set's cue words, its length, negation and overlap effects, and whether it looks English."""
     groups = groups or Groups.of(dataset.pairs)
-    classes, featurizer = label_space(dataset), words.Featurizer.of(dataset)
+    classes, ids = label_space(dataset), words.word_ids(dataset)
     gold = to_classes(dataset, classes)
-    premises, hypotheses = (featurizer.encode(dataset.words, side) for side in (dataset.premises, dataset.hypotheses))
-    held = words.presence(hypotheses, len(featurizer))
+    premises, hypotheses = (words.encode(ids, dataset.words, side) for side in (dataset.premises, dataset.hypotheses))
+    held = words.presence(hypotheses, len(ids))
     return (
-        find_cues(held, list(featurizer.numbers), gold, classes, groups),
-        effects.find_effects(effects.measure_pairs(premises, hypotheses, featurizer), gold, classes, groups),
-        effects.looks_english(held + words.presence(premises, len(featurizer)), featurizer),
+        find_cues(held, list(ids), gold, classes, groups),
+        effects.find_effects(effects.measure_pairs(premises, hypotheses, ids), gold, classes, groups),
+        effects.looks_english(held + words.presence(premises, len(ids)), ids),
     )
-
-
-def _label_notices(
-    train: Dataset, test: Dataset, space: Sequence[str], trained: NDArray[np.integer], tested: NDArray[np.integer]
-) -> Iterator[str]:
-    if any(class_counts(each).keys() - set(space) for each in (train, test)):
-        yield "One of the sets is two-way, so neutral and contradiction are scored together as not_entailment."
-    if unlearned := list(itertools.compress(space, (tested > 0) & (trained == 0))):
-        yield f"The training set lacks {listed(unlearned)}, so the classifiers get all such test pairs wrong."
 
 
 def _leak_notices(repeats: Sequence[Repeats]) -> Iterator[str]:

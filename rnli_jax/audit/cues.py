@@ -37,7 +37,7 @@ class Cue:
 def find_cues(
     held: sparse.csr_array, words: Sequence[str], gold: NDArray[np.integer], classes: Sequence[str], groups: Groups
 ) -> list[Cue]:
-    """The best for each label, of the words that are commoner with it. `held` says which words each pair has.
+    """The top cue words for each label. `held` is the binary `(pairs, words)` matrix of the hypotheses.
 
     Those that pass the correction come first. They are ranked by their pairs, times the divergence of their share from
     the base rate. By share alone the list would be of rare words, and by count alone of articles.
@@ -72,7 +72,7 @@ def find_cues(
 
 
 def _excess_p(held: sparse.csr_array, marks: Floats, groups: Groups) -> Floats:
-    """For each word, that the marked pairs are no commoner with it. A repeated hypothesis counts once in all."""
+    """Each word's p-value that the marked label is no commoner with it. A repeated hypothesis counts once."""
     weights = 1 / np.bincount(groups.hypotheses)[groups.hypotheses]
     rate, totals = float(np.average(marks, weights=weights)), weights @ held
     terms = sparse.diags_array(weights * (marks - rate)) @ held

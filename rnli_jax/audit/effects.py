@@ -33,28 +33,28 @@ class Effect:
     significant: bool
 
 
-def _holds_any(held: sparse.csr_array, featurizer: words.Featurizer, wanted: Collection[str]) -> NDArray[np.bool_]:
-    return held @ np.array([word in wanted for word in featurizer.numbers], float) > 0
+def _holds_any(held: sparse.csr_array, vocabulary: Collection[str], wanted: Collection[str]) -> NDArray[np.bool_]:
+    return held @ np.array([word in wanted for word in vocabulary], float) > 0
 
 
-def looks_english(held: sparse.csr_array, featurizer: words.Featurizer) -> bool:
-    return bool(_holds_any(held, featurizer, _ENGLISH).mean() >= _LEAST_ENGLISH_SHARE)
+def looks_english(held: sparse.csr_array, vocabulary: Collection[str]) -> bool:
+    return bool(_holds_any(held, vocabulary, _ENGLISH).mean() >= _LEAST_ENGLISH_SHARE)
 
 
-def measure_pairs(premises: Ragged, hypotheses: Ragged, featurizer: words.Featurizer) -> dict[str, Floats]:
-    """Lengths in words, and the rest in percent. Punctuation is not counted."""
-    is_word = np.array([any(map(str.isalnum, word)) for word in featurizer.numbers], float)
+def measure_pairs(premises: Ragged, hypotheses: Ragged, vocabulary: Collection[str]) -> dict[str, Floats]:
+    """Each pair's lengths in words, and its negation and overlap in percent. Punctuation is not counted."""
+    is_word = np.array([any(map(str.isalnum, word)) for word in vocabulary], float)
 
     def lengths(sentences: Ragged) -> Floats:
         return np.diff(np.append(0, np.cumsum(is_word[sentences.values]))[sentences.offsets])
 
-    in_premise, in_hypothesis = (words.presence(each, len(featurizer)) for each in (premises, hypotheses))
+    in_premise, in_hypothesis = (words.presence(each, len(vocabulary)) for each in (premises, hypotheses))
     distinct, shared = in_hypothesis @ is_word, (in_hypothesis * in_premise) @ is_word
     return {
         "hypothesis_length": lengths(hypotheses),
         "premise_length": lengths(premises),
-        "hypothesis_negation": 100.0 * _holds_any(in_hypothesis, featurizer, NEGATIONS),
-        "premise_negation": 100.0 * _holds_any(in_premise, featurizer, NEGATIONS),
+        "hypothesis_negation": 100.0 * _holds_any(in_hypothesis, vocabulary, NEGATIONS),
+        "premise_negation": 100.0 * _holds_any(in_premise, vocabulary, NEGATIONS),
         "overlap": 100 * shared / np.maximum(distinct, 1),
         "full_overlap": 100.0 * ((shared == distinct) & (distinct > 0)),
     }

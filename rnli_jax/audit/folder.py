@@ -10,8 +10,8 @@ import numpy as np
 
 from rnli_jax import storage
 from rnli_jax.audit.analysis import Audit
-from rnli_jax.audit.presentation import page_report
-from rnli_jax.audit.sets import Sets, class_counts
+from rnli_jax.audit.presentation import audit_report
+from rnli_jax.audit.sets import AuditSets, class_counts
 from rnli_jax.audit.subset_files import json_lines, spec_options
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.spec import FilePart, parse_spec
@@ -52,7 +52,7 @@ class AuditFolder:
         return os.path.join(self._typed, name)  # noqa: PTH118 (a Path would drop a slash of a URL)
 
     def _own_files(self) -> set[str]:
-        """Those that an earlier audit wrote here."""
+        """The files that an earlier audit wrote here. Refuses a folder where others would be replaced."""
         if (self.path / "run.json").exists():
             raise UserError(f"{self._typed} is a run folder, with a report of its own. Choose another --workdir.")
         own = set()
@@ -69,8 +69,8 @@ class AuditFolder:
                 raise UserError(f"{self._typed} has a {name} that no audit wrote. Choose another --workdir.")
         return own
 
-    def check_same_inputs(self, sets: Sets) -> None:
-        """Another audit's subsets may be what some run was scored on."""
+    def check_same_inputs(self, sets: AuditSets) -> None:
+        """Refuses to replace an audit of other data, since a run may have been scored on its subsets."""
         if not (self.path / RESULTS).exists():
             return
         earlier, wanted = storage.read_json(self.path / RESULTS, "sets")["sets"], sets.to_json()
@@ -88,9 +88,8 @@ class AuditFolder:
         """Replaces any earlier audit of the same data, and returns what to tell the user of the subsets."""
         subsets = _subsets(audit)
         files = {_SETS[role]: json_lines(dataset) for role, dataset in subsets.items()}
-        files[PAGE] = page.page_text(
-            page_report(audit, list(_advice(audit, subsets, str, audit.sets.short))), {}, None
-        ).encode()
+        report = audit_report(audit, list(_advice(audit, subsets, str, audit.sets.short)))
+        files[PAGE] = page.page_text(report, {}, None).encode()
 
         results = audit.to_json()
         with storage.reporting_write_faults(self.path):
@@ -109,7 +108,7 @@ class AuditFolder:
 def _advice(
     audit: Audit, subsets: Mapping[str, Dataset], shown: Callable[[str], str], named: Callable[[str], str]
 ) -> Iterator[str]:
-    """`shown` gives the path of a file of the audit's, and `named` a SPEC. The page leaves out their folders."""
+    """Describes the subsets and how to train with them. `shown` formats a file's name, and `named` a SPEC."""
     for role in audit.hard:
         if role not in subsets:
             yield f"No pair of the {role} set is hard, so there is no {_SETS[role]}."
@@ -135,7 +134,7 @@ def _advice(
 
 
 def _subsets(audit: Audit) -> dict[str, Dataset]:
-    """A file without pairs could not be read back, so an empty subset gets none."""
+    """The sets to write, by role. An empty subset is left out, since its file could not be read back."""
     sets = audit.sets
     hard = {role: sets.by_role[role].take(np.flatnonzero(rows)) for role, rows in audit.hard.items() if rows.any()}
     return {"train": sets.by_role["train"], **hard} if hard and "train" not in sets.specs else hard

@@ -26,37 +26,29 @@ _MEASURES = {
     "hypothesis_negation": "Negated hypotheses, %",
     "premise_negation": "Negated premises, %",
     "overlap": "Hypothesis words in the premise, %",
-    "full_overlap": "Hypotheses with all words in it, %",
+    "full_overlap": "Hypotheses with full overlap, %",
 }
 _CUE_NOTE = (
-    "After a word is the label's share of the pairs that have it. These words pass Holm's correction for every word "
-    "and label, and the strong and frequent come first."
+    "Beside each word is the label's share of the pairs with that word. These words are significant after Holm's "
+    "correction over all words and labels. Strong, frequent cues come first."
 )
 _TOP_CUES = 8
 _LONGEST_WORD, _LONGEST_SENTENCE = 24, 600
 
 
-def terminal_report(audit: Audit) -> Report:
-    return _report(audit, [_top_cue_table(audit)], ())
-
-
-def page_report(audit: Audit, written: Sequence[str]) -> Report:
-    """`written` are paragraphs on the files of the hard subsets."""
-    return _report(audit, list(_cue_blocks(audit)), written)
-
-
-def _report(audit: Audit, cues: Sequence[Element], written: Sequence[str]) -> Report:
+def audit_report(audit: Audit, subset_notes: Sequence[str] = (), *, brief: bool = False) -> Report:
+    """`brief` puts the top cues in one table, for a terminal. `subset_notes` describe the hard subsets' files."""
     sets = audit.sets
     origin = (
-        f"Ours: logistic regression on words and bigrams, fitted on {sets.description('train')} "
+        f"The classifiers are logistic regressions on words and bigrams, fitted on {sets.description('train')} "
         f"and scored on {sets.description('test')}."
     )
     sections = [
         Section("One sentence alone", [_accuracy_table(audit)]),
-        Section("Words", cues),
+        Section("Words", [_top_cue_table(audit)] if brief else list(_cue_blocks(audit))),
         Section("Length, negation and overlap", [_effect_table(audit)]),
         Section("Duplicates and leaks", list(_repeat_tables(audit))),
-        Section("Sets and hard subsets", [_set_table(audit), *written]),
+        Section("AuditSets and hard subsets", [_set_table(audit), *subset_notes]),
     ]
     return Report(f"Audit of {sets.label}", origin, audit.notices, list(_findings(audit)), sections)
 
@@ -71,7 +63,7 @@ def _findings(audit: Audit) -> Iterator[Finding]:
         yield Finding(f"{_CLASSIFIERS[name]}: {_VERDICTS[judgement.verdict]}.", details)
 
 
-def _cut(text: str, limit: int) -> str:
+def _cut(text: str, limit: int = _LONGEST_SENTENCE) -> str:
     return text if len(text) <= limit else f"{text[:limit]}..."
 
 
@@ -99,7 +91,7 @@ def _accuracy_table(audit: Audit) -> Table:
     overall = audit.classifiers["hypothesis_only"].all
     rows = [constant(f"Majority ({audit.majority_label})", overall.accuracy.constant)]
     if f"{audit.training_majority:.2f}" != f"{overall.accuracy.constant:.2f}":
-        rows.append(constant("The training set's majority", audit.training_majority))
+        rows.append(constant("Training set's majority", audit.training_majority))
     for name, judgement in audit.classifiers.items():
         rows.append(row(_CLASSIFIERS[name], judgement.all))
         if judgement.unseen and judgement.unseen.n < overall.n:
@@ -107,11 +99,11 @@ def _accuracy_table(audit: Audit) -> Table:
         if judgement.unseen and judgement.unseen_sentences and judgement.unseen_sentences.n < judgement.unseen.n:
             rows.append(row(f"{_CLASSIFIERS[name]}, unseen sentences", judgement.unseen_sentences))
     notes = [
-        "Scores are in percent, with 95% intervals. A gain is over the best constant answer. Balanced accuracy is the "
+        "Scores are in percent, with 95% intervals. Gains are over the majority class. Balanced accuracy is the "
         "mean recall of the labels. Intervals and p-values allow for shared premises and hypotheses, and p-values "
         "have Holm's correction."
     ]
-    header = ["Classifier", "Accuracy", "Gain", "Balanced", "Gain"]
+    header = ["SentenceClassifier", "Accuracy", "Gain", "Balanced", "Gain"]
     return Table("accuracy", f"Scores on {audit.sets.title('test')}", header, rows, notes, printed=True)
 
 
@@ -133,10 +125,10 @@ def _top_cue_table(audit: Audit) -> Table:
 
 
 def _cue_blocks(audit: Audit) -> Iterator[Element]:
-    """Sentences fit a narrow screen, where a table of all the labels would not."""
+    """The cues for the page, as a sentence a label, since one table of all labels is too wide for a phone."""
     yield f"These are the hypothesis words that go with a label in {audit.sets.label}. {_CUE_NOTE}"
     for label, share, words in _top_cues(audit):
-        named = ", ".join(f'"{word}" ({its_share})' for word, its_share in words) or "no word passes"
+        named = ", ".join(f'"{word}" ({its_share})' for word, its_share in words) or "no word is significant"
         yield f"For {label} ({share}): {named}."
         if cues := [cue for cue in audit.cues if cue.label == label]:
             yield _cue_table(label, cues)
@@ -145,7 +137,7 @@ def _cue_blocks(audit: Audit) -> Iterator[Element]:
 def _cue_table(label: str, cues: Sequence[Cue]) -> Table:
     rows: list[list[Cell | str]] = [
         [
-            _cut(cue.word, _LONGEST_SENTENCE),
+            _cut(cue.word),
             cells.count(cue.pairs),
             cells.count(cue.count),
             cells.percent(cue.share),
@@ -153,7 +145,7 @@ def _cue_table(label: str, cues: Sequence[Cue]) -> Table:
         ]
         for cue in cues
     ]
-    header = ["Word", "Pairs", "With the label", "Share, %", "Corrected"]
+    header = ["Word", "Pairs", "With the label", "Share, %", "Corrected p"]
     notes = [f"Of all pairs, {cues[0].base_rate:.2f}% have this label."]
     return Table(
         f"cues-{label}", f"The top {counted(len(cues), 'word')} for {label}", header, rows, notes, page="folded"
@@ -191,12 +183,7 @@ def _repeat_tables(audit: Audit) -> Iterator[Element]:
     ]
     yield Table("repeats", "Pairs that repeat an earlier one", header, rows, notes, printed=True)
     examples = [
-        [
-            place,
-            _cut(example.premise, _LONGEST_SENTENCE),
-            _cut(example.hypothesis, _LONGEST_SENTENCE),
-            listed(example.labels),
-        ]
+        [place, _cut(example.premise), _cut(example.hypothesis), listed(example.labels)]
         for place, each in zip(places, audit.repeats, strict=True)
         for example in each.examples
     ]
@@ -219,6 +206,6 @@ def _set_table(audit: Audit) -> Table:
         ]
         for role, each in counts.items()
     ]
-    header: list[Column | str] = ["Set", "Is", "SPEC", *labels, "Hard"]
+    header: list[Column | str] = ["Set", "Description", "SPEC", *labels, "Hard"]
     notes = ["Hard pairs are those that the hypothesis-only classifier gets wrong. It was fitted on neither set."]
     return Table("sets", "Pairs by label", header, rows, notes)

@@ -20,7 +20,7 @@ MOST_TUNING_ROWS = 50_000
 
 
 def log_probabilities(features: sparse.csr_array, weights: Floats) -> Floats:
-    """With a row for each class. `weights` has one too, whose last entry is the intercept."""
+    """`(classes, rows)` log-probabilities. `weights` is `(classes, features + 1)`, with the intercept last."""
     return special.log_softmax(np.stack([features @ row[:-1] + row[-1] for row in weights]), axis=0)
 
 
@@ -31,7 +31,7 @@ def fit(
     start: Floats | None = None,
     tolerance: float = _TOLERANCE,
 ) -> Floats:
-    """The weights that minimise the summed log loss and `penalty / 2` times their squares. Intercepts go free."""
+    """Minimizes the summed log loss plus `penalty / 2` times the squared weights, intercepts aside."""
     sizes, transposed = counts.sum(axis=0), features.T
     penalties = np.append(np.full(features.shape[1], penalty), 0)
     # Words differ in frequency by orders of magnitude. Scaled by about its curvature, each converges as fast.
@@ -67,7 +67,7 @@ def fit_tuned(features: sparse.csr_array, kept: Floats, held_out: Floats) -> tup
 
 
 def _tune(features: sparse.csr_array, kept: Floats, held_out: Floats) -> tuple[Floats | None, float]:
-    """Weakens the penalty while that lowers the loss on the held-out counts. With none, there are no weights."""
+    """Weakens the penalty while the held-out loss falls. Without held-out counts, the weights are None."""
     penalty, best, lowest = _UNTUNED_PENALTY, None, np.inf
     for candidate in PENALTIES if kept.any() and held_out.any() else ():
         weights = fit(features, kept, candidate, best)

@@ -28,9 +28,9 @@ class Repeats:
     """How many of the `n` pairs of one `set` repeat something in the `source`, or earlier if that is the same set.
 
     Attributes:
-        pairs: Those that repeat both sentences together.
-        conflicting: Of these, those whose label differs from one that the pair has there.
-        examples: A few of the pairs, those that conflict first.
+        pairs: The number that repeat both sentences.
+        conflicting: How many of those have a different label in the source.
+        examples: A few of the pairs, with conflicting ones first.
     """
 
     set: str
@@ -43,8 +43,8 @@ class Repeats:
     examples: list[Example]
 
 
-class Pool:
-    """Several sets by their roles, with their sentences numbered together."""
+class RepeatFinder:
+    """Finds repeated pairs and sentences among sets, which are given by role."""
 
     def __init__(self, sets: Mapping[str, Pairs]) -> None:
         self._sets, self._pairs = sets, Pairs.join(list(sets.values()), "")
@@ -56,15 +56,15 @@ class Pool:
         return self._groups.take(self._rows[role])
 
     def templates(self) -> NDArray[np.intp]:
-        """The numbers of the hypotheses that the training set asks of premise after premise."""
+        """The ids of the templates: hypotheses that the training set pairs with many premises."""
         train = self.groups("train")
         counts = np.bincount(train.hypotheses[np.unique(train.pairs, return_index=True)[1]])
         return np.flatnonzero(counts >= max(_TEMPLATE_PAIRS, _TEMPLATE_SHARE * counts.sum()))
 
     def test_groups(self) -> Groups:
-        """A template is a fixed part of the task, not one draw of many, so it does not tie its pairs together.
+        """The test set's groups, in which pairs that share a template are not grouped.
 
-        If it did, no score could be significant on a set that is made of a few templates.
+        A template is a fixed part of the task. Grouped by a few templates, no score could be significant.
         """
         test = self.groups("test")
         apart = self._groups.hypotheses.max() + 1 + test.pairs
@@ -72,11 +72,11 @@ class Pool:
         return dataclasses.replace(test, hypotheses=np.where(fixed, apart, test.hypotheses))
 
     def seen_in_training(self, role: str, part: str = "pairs") -> NDArray[np.bool_]:
-        """Marks those of a set's `pairs`, `premises` or `hypotheses` that the training set has too."""
+        """A mask of a set's `pairs`, `premises` or `hypotheses` that the training set has too."""
         return self._recurs(getattr(self._groups, part), role, "train")
 
     def repeats(self) -> list[Repeats]:
-        """Within each set, and then of each set in each earlier one."""
+        """The repeats within each set, and then those of each set in each earlier one."""
         between = [(role, source) for source, role in itertools.combinations(self._rows, 2)]
         return [self._repeats(*roles) for roles in (*((role, role) for role in self._rows), *between)]
 
@@ -103,17 +103,10 @@ class Pool:
 
         ordered = np.append(rows[conflicting], rows[repeated & ~conflicting])
         shown = ordered[np.sort(np.unique(numbers[ordered], return_index=True)[1])[:_MOST_EXAMPLES]]
+        labels = (first[numbers[shown]] < nowhere) | (gold[shown, None] == np.arange(len(classes)))
         examples = [
-            Example(
-                self._pairs.premises[row],
-                self._pairs.hypotheses[row],
-                [
-                    name
-                    for index, name in enumerate(classes)
-                    if first[numbers[row], index] < nowhere or gold[row] == index
-                ],
-            )
-            for row in shown
+            Example(self._pairs.premises[row], self._pairs.hypotheses[row], list(itertools.compress(classes, has)))
+            for row, has in zip(shown, labels, strict=True)
         ]
         sentences = (self._recurs(each, role, source) for each in (self._groups.premises, self._groups.hypotheses))
         pairs, conflicts, premises, hypotheses = (int(each.sum()) for each in (repeated, conflicting, *sentences))

@@ -24,8 +24,8 @@ _SEED = KEYS["data.seed"].default
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Sets:
-    """`whole` is all of `--train`, and `by_role` has what is left of it as `train`, then any `dev`, then `test`.
+class AuditSets:
+    """An audit's sets. `whole` is all of `--train`, and `by_role` has `train`, any `dev`, and `test`.
 
     Attributes:
         specs: For each role, the SPEC that reads its set, unless that is only a part of `whole`.
@@ -79,7 +79,7 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
     return label_counts(to_classes(dataset, classes), classes)
 
 
-def load_sets(train: str, dev: str | None, test: str | None) -> Sets:
+def load_sets(train: str, dev: str | None, test: str | None) -> AuditSets:
     whole = load_labelled(train := training_spec(train))
     if len(labels := class_counts(whole)) < 2:
         raise UserError(f"Every pair of {whole.name} is {next(iter(labels))}. An audit needs at least two labels.")
@@ -104,16 +104,16 @@ def load_sets(train: str, dev: str | None, test: str | None) -> Sets:
         found |= parts
         origins |= dict.fromkeys(parts.keys() - {"train"}, "held_out")
         del specs["train"]
-    return Sets(whole, {role: found[role] for role in ("train", "dev", "test") if role in found}, origins, specs)
+    return AuditSets(whole, {role: found[role] for role in ("train", "dev", "test") if role in found}, origins, specs)
 
 
 def _overlap(dev: Dataset, test: Dataset) -> bool:
-    """Whether one is the other under another name, or they join a split in common."""
+    """Whether two sets have the same content, or share a part of their SPECs."""
     return dev.fingerprint == test.fingerprint or bool(set(dev.name.split("+")) & set(test.name.split("+")))
 
 
 def _hold_out(whole: Dataset, roles: list[str]) -> dict[str, Dataset]:
-    """Only the hard subset needs a dev set, so the audit goes on if there are too few premises for one."""
+    """Holds out sets for these roles. With too few premises it omits `dev`, which only the hard subset needs."""
     if not roles:
         return {}
     try:

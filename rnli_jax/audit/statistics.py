@@ -1,4 +1,4 @@
-"""The audit's own measures and tests. Their variances allow for groups of pairs as every other figure's do."""
+"""The audit's measures and tests. Their variances are clustered by `Groups`."""
 
 import math
 
@@ -27,7 +27,7 @@ def _two_sided_p(total: float, variance: float, groups: Groups) -> float:
 
 
 def association_p(left: Floats, right: Floats, groups: Groups) -> float:
-    """That two matrices with a row for each pair are unrelated, by the summed covariances of their columns.
+    """The p-value that two `(pairs, columns)` matrices are unrelated, from their columns' summed covariances.
 
     With a rare label, either estimate of the variance can be far too small: that from the terms themselves if the
     label's few pairs happen to agree, and that over all permutations if one of them meets a rare value.
@@ -46,5 +46,5 @@ def excess_p(hits: Floats, trials: Floats, rate: float) -> Floats:
 
 
 def corrected_p(p_values: Floats) -> Floats:
-    """Holm's correction for all of them, in any shape."""
+    """Holm's correction over an array of p-values of any shape."""
     return np.maximum(holm(p_values.ravel().tolist()), SMALLEST_P).reshape(p_values.shape)

@@ -10,17 +10,17 @@ from rnli_jax.data.label_names import is_nli
 from rnli_jax.data.label_reading import are_read_as_own
 from rnli_jax.data.options import typed
 from rnli_jax.data.pairs import label_counts
-from rnli_jax.data.records import Request, RowError
+from rnli_jax.data.records import ReadRequest, RowError
 
 _FIELDS = ("id", "premise", "hypothesis", "label")
 
 
 def _categories(dataset: Dataset) -> dict[str, Sequence[str]]:
-    """By the names that they have in a file. One called `label` or `text1`, say, must not pass for that field."""
+    """The category columns, renamed where one called `label` or `text1`, say, would be read as that field."""
 
     def name(column: str) -> str:
         try:
-            find_columns([*_FIELDS, column], Request())
+            find_columns([*_FIELDS, column], ReadRequest())
         except RowError:
             return f"category_{column}"
         return f"category_{column}" if column in _FIELDS else column
@@ -31,7 +31,7 @@ def _categories(dataset: Dataset) -> dict[str, Sequence[str]]:
 def spec_options(dataset: Dataset) -> str:
     """The options that reading the file back needs: for unusual category columns, and labels such as `true`."""
     columns, options = _categories(dataset), ""
-    if len(find_columns([*_FIELDS, *columns], Request()).categories) < len(columns):
+    if len(find_columns([*_FIELDS, *columns], ReadRequest()).categories) < len(columns):
         options += f":categories={'/'.join(map(typed, columns))}"
     counts = label_counts(dataset.labels, dataset.label_names)
     if not is_nli(dataset.label_names) and not are_read_as_own(counts):

@@ -1,4 +1,4 @@
-"""Whether a classifier that sees one sentence does better than any constant answer."""
+"""Tests whether a classifier that sees one sentence beats the majority class."""
 
 import dataclasses
 from typing import Literal
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.audit import statistics
-from rnli_jax.audit.classifier import Guesses
+from rnli_jax.audit.classifier import Predictions
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import LEVEL, Sample, difference, interval
 from rnli_jax.util.wording import counted
@@ -44,9 +44,9 @@ class Scores:
 
 @dataclasses.dataclass(frozen=True)
 class Judgement:
-    """The verdict rests on the `unseen` test pairs: those, if any, that are not in the training set.
+    """A classifier's verdict and scores. The verdict uses the `unseen` test pairs, those not in the training set.
 
-    `unseen_sentences` are those of them whose sentence, the one that the classifier reads, is not there either.
+    `unseen_sentences` are those in which the sentence that the classifier reads is new too.
     """
 
     verdict: Verdict
@@ -57,58 +57,50 @@ class Judgement:
     unseen_sentences: Scores | None
 
 
-def scores(guesses: Guesses, groups: Groups) -> Scores:
-    """The constant is the scored set's own commonest label, which may beat the training set's."""
-    gold, counts = guesses.gold, np.bincount(guesses.gold)
+def scores(predictions: Predictions, groups: Groups) -> Scores:
+    """Accuracy against the scored set's own majority class, and balanced accuracy against chance."""
+    gold, counts = predictions.gold, np.bincount(predictions.gold)
     present, constant = np.flatnonzero(counts), gold == counts.argmax()
     # The covariances of these columns add up to balanced accuracy less chance, times a constant.
-    guessed, weighted = guesses.balanced[:, None] == present, (gold[:, None] == present) / counts[present]
-    plain, by_label = (
-        Sample.of(~guesses.wrong[None], fixed=True),
-        statistics.balanced_accuracy(guesses.balanced == gold, gold),
-    )
-    p_values = [
-        difference(plain, Sample.of(constant[None], fixed=True), groups).p,
-        statistics.association_p(guessed.astype(float), weighted, groups) if len(present) > 1 else 1.0,
-    ]
-    constants = 100 * float(constant.mean()), 100 / len(present)
-    accuracy, balanced = (
-        Measure(100 * float(sample.values[0]), interval(sample, groups), best, p)
-        for sample, best, p in zip(
-            (plain, by_label), constants, statistics.corrected_p(np.array(p_values)).tolist(), strict=True
-        )
-    )
+    predicted, weighted = predictions.balanced[:, None] == present, (gold[:, None] == present) / counts[present]
+    plain = Sample.of(~predictions.wrong[None], fixed=True)
+    by_label = statistics.balanced_accuracy(predictions.balanced == gold, gold)
+    plain_p = difference(plain, Sample.of(constant[None], fixed=True), groups).p
+    balanced_p = statistics.association_p(predicted.astype(float), weighted, groups) if len(present) > 1 else 1.0
+    plain_p, balanced_p = statistics.corrected_p(np.array([plain_p, balanced_p])).tolist()
+    accuracy = Measure(100 * float(plain.values[0]), interval(plain, groups), 100 * float(constant.mean()), plain_p)
+    balanced = Measure(100 * float(by_label.values[0]), interval(by_label, groups), 100 / len(present), balanced_p)
     return Scores(len(gold), accuracy, balanced)
 
 
 def judge(
-    guesses: Guesses,
+    predictions: Predictions,
     groups: Groups,
     seen: NDArray[np.bool_],
     repeated: NDArray[np.bool_],
     trained: NDArray[np.integer],
     penalty: float,
 ) -> Judgement:
-    """`seen` marks the test pairs that are also in the training set. Remembering those shows no bias.
+    """Judges a classifier on the test pairs that are not `seen` in training, since memorizing shows no bias.
 
     Args:
-        repeated: Marks those whose sentence is in the training set.
-        trained: How many training pairs have each of the guesses' classes.
+        repeated: A mask of the pairs whose sentence is in the training set.
+        trained: How many training pairs have each of the predictions' classes.
     """
     unseen, fresh = (
-        None if rows.all() else scores(guesses.take(~rows), groups.take(~rows)) for rows in (seen, repeated)
+        None if rows.all() else scores(predictions.take(~rows), groups.take(~rows)) for rows in (seen, repeated)
     )
-    verdict, *reasons = conclude(unseen, trained[np.unique(guesses.gold[~seen])])
+    verdict, *reasons = conclude(unseen, trained[np.unique(predictions.gold[~seen])])
     if unseen and seen.any():
         reasons.append(f"This rests on the {counted(unseen.n, 'test pair')} not in the training set.")
     if (repeated & ~seen).any():
         rest = f" On the other {fresh.n:,}, accuracy is {fresh.accuracy.score:.1f}." if fresh else ""
         reasons.append(f"In {counted(int(repeated.sum()), 'test pair')}, that sentence is one from training.{rest}")
-    return Judgement(verdict, reasons, penalty, scores(guesses, groups), unseen, fresh)
+    return Judgement(verdict, reasons, penalty, scores(predictions, groups), unseen, fresh)
 
 
 def conclude(unseen: Scores | None, trained: NDArray[np.integer]) -> tuple[Verdict, *tuple[str, ...]]:
-    """`trained` counts the training pairs of each label that the unseen test pairs have."""
+    """The verdict and its reasons. `trained` counts the training pairs of each label that the test pairs have."""
     if unseen is None:
         return "inconclusive", "Every test pair is also in the training set. Give other pairs as --test."
     if len(trained) < 2:
@@ -118,12 +110,11 @@ def conclude(unseen: Scores | None, trained: NDArray[np.integer]) -> tuple[Verdi
     plain, balanced = unseen.accuracy, unseen.balanced_accuracy
     accuracy = f"Accuracy is {plain.score:.1f}, against a majority rate of {plain.constant:.1f}"
     by_label = f"balanced accuracy is {balanced.score:.1f}, against {balanced.constant:.1f} by chance"
+    figures = f"{accuracy}, and {by_label}."
     if plain.beats_constant:
-        return "biased", f"{accuracy}, and {by_label}."
+        return "biased", figures
     if balanced.beats_constant:
         return "biased", f"{accuracy}, which does not show the bias.", f"But {by_label}."
-
-    figures = f"{accuracy}, and {by_label}."
     if balanced.score < balanced.constant and balanced.p < _REVERSAL_LEVEL:
         return "reversed", figures, "The cues of the training set point to the wrong labels in the test set."
     # Any other score below chance is luck, and must not make a wide interval look as if it ruled much out.

@@ -1,6 +1,5 @@
-"""Sentences as the words, and the pairs of neighbouring words, that they hold."""
+"""Bag-of-words and bigram features."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -14,28 +13,19 @@ from rnli_jax.data.ragged import Ragged
 Side = Literal["premises", "hypotheses"]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Featurizer:
-    """The words of a training set, in lower case. Any other word gets the number `len(featurizer)`."""
+def word_ids(dataset: Dataset) -> dict[str, int]:
+    """An id for each distinct word of a set, in lower case."""
+    return {word: index for index, word in enumerate(sorted({token.lower() for token in dataset.words}))}
 
-    numbers: Mapping[str, int]
 
-    @classmethod
-    def of(cls, dataset: Dataset) -> "Featurizer":
-        words = sorted({token.lower() for token in dataset.words})
-        return cls({word: number for number, word in enumerate(words)})
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def encode(self, tokens: Sequence[str], sentences: Ragged) -> Ragged:
-        """Rows of indices into `tokens` as rows of our numbers."""
-        numbers = np.array([self.numbers.get(token.lower(), len(self)) for token in tokens], np.int32)
-        return Ragged(numbers[sentences.values], sentences.offsets)
+def encode(ids: Mapping[str, int], tokens: Sequence[str], sentences: Ragged) -> Ragged:
+    """Rows of indices into `tokens` as rows of `ids`. An unknown word gets `len(ids)`."""
+    numbers = np.array([ids.get(token.lower(), len(ids)) for token in tokens], np.int32)
+    return Ragged(numbers[sentences.values], sentences.offsets)
 
 
 def presence(sentences: Ragged, columns: int) -> sparse.csr_array:
-    """A row for each sentence, with a one in the column of each value that it holds, however often."""
+    """A binary `(sentences, columns)` matrix of which values each sentence contains."""
     ones = np.ones(len(sentences.values))
     matrix = sparse.csr_array((ones, sentences.values, sentences.offsets), (len(sentences), columns), copy=True)
     matrix.sum_duplicates()
@@ -44,7 +34,7 @@ def presence(sentences: Ragged, columns: int) -> sparse.csr_array:
 
 
 def _bigrams(sentences: Ragged, words: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """A code for each two neighbours, and where each sentence's codes start. Both of its ends count as a word."""
+    """A code for each bigram, and each sentence's offset among them. A sentence's start and end count as words."""
     edge = words + 1  # `words` itself is the unknown word
     left = np.insert(sentences.values, sentences.offsets[:-1], edge).astype(np.int64)
     right = np.insert(sentences.values, sentences.offsets[1:], edge)
@@ -52,7 +42,7 @@ def _bigrams(sentences: Ragged, words: int) -> tuple[NDArray[np.int64], NDArray[
 
 
 def recurring_bigrams(sentences: Ragged, words: int) -> NDArray[np.int64]:
-    """The sorted codes of those that occur more than once. The rest are most of all bigrams, and teach little."""
+    """The sorted codes of the bigrams that occur more than once. Most occur once, and teach little."""
     codes, counts = np.unique(_bigrams(sentences, words)[0], return_counts=True)
     return codes[counts > 1]
 

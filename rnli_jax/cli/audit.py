@@ -16,7 +16,7 @@ def run(arguments: argparse.Namespace) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from rnli_jax.audit.analysis import run_audit
     from rnli_jax.audit.folder import PAGE, AuditFolder
-    from rnli_jax.audit.presentation import terminal_report
+    from rnli_jax.audit.presentation import audit_report
     from rnli_jax.audit.sets import load_sets
 
     specs = (arguments.train, arguments.dev, arguments.test)
@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(storage.versioned(found.to_json()), allow_nan=False))
     else:
         encoding = sys.stdout.encoding or "utf-8"
-        print(terminal.report_text(terminal_report(found)).encode(encoding, "backslashreplace").decode(encoding))
+        text = terminal.report_text(audit_report(found, brief=True))
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
     for line in written:
         console.note(printable(line))

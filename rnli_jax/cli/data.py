@@ -42,7 +42,7 @@ def _load_pairs(spec: str) -> Pairs:
 
 
 def _write_tfds(spec: str, folder: str) -> None:
-    """Prints the SPEC that reads each split back."""
+    """Writes a SPEC as a TFDS dataset, and prints the SPEC that reads each split back."""
     if not folder:
         raise UserError("--to-tfds needs a folder.")
     root = folders.data_root(folder)
@@ -61,7 +61,7 @@ def _write_tfds(spec: str, folder: str) -> None:
 
 
 def _title(part: Part) -> str:
-    """Keeps what tells a user's files apart, as in `snli_1.0_dev.jsonl` or `pairs.xlsx:sheet=Test`."""
+    """The words for a dataset's name: the corpus and split, or the file's stem, member and sheet."""
     if not isinstance(part, FilePart):
         return f"{part[0]} {part.split}"
     options = options_of(part)

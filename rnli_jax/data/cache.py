@@ -60,11 +60,11 @@ def cached(
     variant: str = "",
     companions: Sequence[Path] = (),
 ) -> _T:
-    """What `read` makes of the folder that `write` fills from `source`, now or in an earlier run.
+    """Calls `read` on the cache entry for `source`, after calling `write` to fill it if it is missing.
 
     Args:
         kind: The folder of the cache that holds entries of this sort.
-        version: Differs whenever `write` would store something else for the same source.
+        version: Must change whenever `write` would store something else for the same source.
         read: Must open every file that it needs, since the folder may be gone later.
         variant: Tells apart the entries of a source that is read in several ways, such as one split at a time.
         companions: The other files that `write` reads.
@@ -102,7 +102,7 @@ def locked(path: Path, task: str | None) -> contextlib.AbstractContextManager[ob
     """Lets one process at a time work on `path`. The lock dies with its process.
 
     Args:
-        task: What to say that this process waits for. With None it does not wait, but raises `TimeoutError`.
+        task: What the lock's holder does, to show while waiting. With None, `TimeoutError` replaces waiting.
     """
     import filelock  # slow to import, and not needed once the cache is full
 
@@ -122,14 +122,14 @@ def private_folder(kind: str) -> Path:
     root = cache_dir()
     root.mkdir(_PRIVATE, parents=True, exist_ok=True)
     (root / kind).mkdir(_PRIVATE, exist_ok=True)
-    _close_to_others(root)
+    _make_private(root)
     return root / kind
 
 
 def tidy() -> None:
     """Makes the cache private, and drops what it holds of sources that are gone. It never creates the cache."""
     root = cache_dir()
-    _close_to_others(root)
+    _make_private(root)
     # A bucket is not asked whether it still has an object: that would cost every command a connection.
     for pattern in _STAMPS:
         with contextlib.suppress(OSError):
@@ -143,12 +143,12 @@ def tidy() -> None:
 
 @functools.cache
 def _tidy_once(root: Path) -> None:
-    """For a program that uses the library. The command line tidies as each command starts."""
+    """Tidies once a process for library users. The command line tidies as each command starts."""
     tidy()
 
 
 def _drop_if(is_stale: Callable[[Path], bool], path: Path, drop: Callable[[Path], None], guarded: Path) -> None:
-    """What another process is working on, or what cannot be removed, is left for the next time."""
+    """Drops `path` if it is stale. One that is locked or cannot be removed is left for the next time."""
     with contextlib.suppress(OSError, UnicodeError):  # the source's name may be one that this locale cannot spell
         if is_stale(path) and _is_mine(path):
             with locked(guarded, None):
@@ -167,12 +167,12 @@ def _drop_copy(stamp: Path) -> None:
 
 
 def _is_orphan(location: Path) -> bool:
-    """Whether it is an entry of ours whose source is gone, has been rewritten, or is not known."""
+    """Whether this is a cache entry whose source is gone, rewritten or unrecorded."""
     if not _DIGEST.fullmatch(location.name):
         return False
     try:
         recorded = json.loads((location / _SOURCES).read_bytes())
-    except (FileNotFoundError, ValueError):  # earlier releases did not name the source
+    except (FileNotFoundError, ValueError):  # the entry does not name its source
         return all(path.name in (_PARTIAL, _SOURCES) or _is_entry(path) for path in location.iterdir())
     if not (isinstance(recorded, dict) and isinstance(recorded.get("sources"), dict)):
         return False
@@ -191,8 +191,8 @@ def _sources(paths: Iterable[Path | str]) -> dict[str, object]:
     return {"sources": {path: [status.st_size, status.st_mtime_ns] for path, status in statuses.items()}}
 
 
-def _close_to_others(root: Path) -> None:
-    """`$RNLI_CACHE_DIR` may name a folder with other uses, such as `/tmp`. Then only our folders in it are closed."""
+def _make_private(root: Path) -> None:
+    """Makes the cache private. If it shares a folder such as `/tmp`, only its own subfolders are changed."""
     with contextlib.suppress(OSError):  # some file systems have no modes
         if not (mode := root.stat().st_mode) & ~_PRIVATE & 0o777:
             return
@@ -205,7 +205,7 @@ def _close_to_others(root: Path) -> None:
 
 
 def _holds_only_ours(folder: Path) -> bool:
-    """What we write is an entry, or has a side file such as `.NAME.lock`."""
+    """Whether everything in a folder is a cache entry, or has a side file such as `.NAME.lock`."""
     if folder.name in ("tpu", "xla"):
         return True
     try:

@@ -12,7 +12,7 @@ import regex
 from rnli_jax.data.files import MAX_LINE_BYTES, Place
 from rnli_jax.data.label_names import class_names, folded, label_key, nli_name
 from rnli_jax.data.options import typed
-from rnli_jax.data.records import EMPTY_ROW, Record, Request, RowError
+from rnli_jax.data.records import EMPTY_ROW, RawPair, ReadRequest, RowError
 
 # For each role, tiers of names. One counts only where no field has a name of an earlier tier.
 _NAMES = {
@@ -50,7 +50,7 @@ class MissingColumnError(RowError):
 
 @dataclasses.dataclass(frozen=True)
 class Unreadable:
-    """In place of a cell's value: why it is no sentence or label, and what it shows if that is known."""
+    """Stands in for a cell that is no text, with the reason and, if known, what the cell displays."""
 
     cause: str
     written: str = ""
@@ -61,7 +61,7 @@ class Columns(NamedTuple):
 
     Attributes:
         splits: Those that may name the row's split, each with its name.
-        twins: Where several could be the label, each with its name. They must then agree.
+        label_columns: The candidate label columns, if there are several, each with its name. They must agree.
         where: Those of the `where` option, with None for one that this row lacks.
     """
 
@@ -71,21 +71,21 @@ class Columns(NamedTuple):
     id: int | None
     categories: tuple[tuple[str, int], ...]
     splits: tuple[tuple[str, int], ...]
-    twins: tuple[tuple[str, int], ...]
+    label_columns: tuple[tuple[str, int], ...]
     where: tuple[int | None, ...]
 
     @property
     def positions(self) -> list[int]:
-        """Those that are read."""
-        named = (index for _, index in self.categories + self.splits + self.twins)
+        """The positions of all the fields that are read."""
+        named = (index for _, index in self.categories + self.splits + self.label_columns)
         return sorted({index for index in (*self[:4], *named, *self.where) if index is not None})
 
-    def record(self, place: Place, fields: Sequence[object]) -> Record:
+    def record(self, place: Place, fields: Sequence[object]) -> RawPair:
         if fields[self.premise] is None and all(index is None or fields[index] is None for index in self[:3]):
-            return Record(place, "", "", EMPTY_ROW)  # what pandas makes of a spreadsheet's empty row
-        if self.twins:
-            _check_agreement({name: _as_text(fields[index]) for name, index in self.twins})
-        return Record(
+            return RawPair(place, "", "", EMPTY_ROW)  # what pandas makes of a spreadsheet's empty row
+        if self.label_columns:
+            _check_agreement({name: _as_text(fields[index]) for name, index in self.label_columns})
+        return RawPair(
             place,
             _sentence(fields[self.premise], "premise"),
             _sentence(fields[self.hypothesis], "hypothesis"),
@@ -98,11 +98,11 @@ class Columns(NamedTuple):
 
 
 def column_key(name: str) -> str:
-    """A column's name without what makes no difference: `Sentence 1`, `sentence_1` and `SENTENCE1` are one."""
+    """A column's name without case or separators, so that `Sentence 1` and `sentence_1` are equal."""
     return regex.sub(r"[\s_.\p{Format}-]+", "", folded(name))
 
 
-def find_columns(names: Sequence[str], request: Request, *, sparse: bool = False, mixed: bool = False) -> Columns:
+def find_columns(names: Sequence[str], request: ReadRequest, *, sparse: bool = False, mixed: bool = False) -> Columns:
     """The columns that the options name, or else those with one of the usual names.
 
     Args:
@@ -134,7 +134,7 @@ def find_columns(names: Sequence[str], request: Request, *, sparse: bool = False
             wanted = chosen[role] or " or ".join(_NAMES[role][0].split()[:2])
             raise MissingColumnError(missing(wanted, f" Name the right one after the file's name, as :{role}=NAME."))
         if len(found[role]) > 1 and not mixed:
-            raise RowError(_rivals(role, *(names[index] for index in found[role][:2])))
+            raise RowError(_ambiguous(role, *(names[index] for index in found[role][:2])))
     label = None if request.for_prediction else options.label
     for name in filter(None, () if sparse else (label, options.id, *(options.categories or ()), *dict(options.where))):
         if not matching([name]):
@@ -144,9 +144,11 @@ def find_columns(names: Sequence[str], request: Request, *, sparse: bool = False
     if len(set(roles)) < len(roles):
         raise RowError("the options give one field two roles.")
 
-    twins = [(names[index], index) for index in found["label"] if found["label"][1:] and not request.for_prediction]
-    if len(dict(twins)) < len(twins):
-        raise RowError(_rivals("label", twins[0][0], twins[0][0]))
+    label_columns = [
+        (names[index], index) for index in found["label"] if found["label"][1:] and not request.for_prediction
+    ]
+    if len(dict(label_columns)) < len(label_columns):
+        raise RowError(_ambiguous("label", label_columns[0][0], label_columns[0][0]))
     categories = {
         re.sub(r"\W+", "_", names[index].strip().lower()): index
         for index in matching(options.categories or _CATEGORIES)
@@ -155,24 +157,24 @@ def find_columns(names: Sequence[str], request: Request, *, sparse: bool = False
     where = tuple(next(iter(matching([name])), None) for name, _ in options.where)
     # Rows that are chosen by their split are used as they are.
     splits = tuple((key, i) for i, key in enumerate(keys) if _SPLIT.search(key) and i not in (*roles, *where))
-    optional = first["label"], first["id"], tuple(categories.items()), splits, tuple(twins), where
+    optional = first["label"], first["id"], tuple(categories.items()), splits, tuple(label_columns), where
     return Columns(roles[0], roles[1], *optional)
 
 
-def _rivals(role: str, first: str, second: str) -> str:
+def _ambiguous(role: str, first: str, second: str) -> str:
     advice = "Rename one" if first == second else f"Choose after the file's name, as in :{role}={typed(first)}"
     return f"both {first!r} and {second!r} could be the {role}. {advice}."
 
 
 def _check_agreement(labels: dict[str, str]) -> None:
-    """A header that is repeated agrees with itself."""
+    """Refuses a row whose label columns differ, unless it is a repeated header."""
     meanings = {nli_name(label) or label_key(label): name for name, label in labels.items()}
     if len(meanings) > 1 and list(labels) != list(labels.values()):
-        raise RowError(f"the labels differ, and {_rivals('label', *list(meanings.values())[:2])}")
+        raise RowError(f"the labels differ, and {_ambiguous('label', *list(meanings.values())[:2])}")
 
 
-def warn_if_unlabelled(origin: object, names: Sequence[str], columns: Columns, request: Request) -> None:
-    """Points to the option, where the labels may be in a column with an unusual name."""
+def warn_if_unlabelled(origin: object, names: Sequence[str], columns: Columns, request: ReadRequest) -> None:
+    """Suggests `:label=` if there is no label column, but there are unused columns."""
     others = [name for index, name in enumerate(names) if name and index not in columns.positions]
     if columns.label is None and others and not request.for_prediction:
         request.warnings.append(
@@ -181,7 +183,7 @@ def warn_if_unlabelled(origin: object, names: Sequence[str], columns: Columns, r
         )
 
 
-def names_by_number(stated: Sequence[str], request: Request) -> dict[str, str]:
+def names_by_number(stated: Sequence[str], request: ReadRequest) -> dict[str, str]:
     """The name of each class number, from a data set's own metadata. The `labels` option outranks it."""
     chosen = dict(request.options.labels)
     return {str(number): name for number, name in enumerate(class_names(stated)) if str(number) not in chosen}
@@ -209,7 +211,7 @@ def _as_text(value: object) -> str:
 
 
 def _tag(value: object) -> str:
-    """An id, a split or a category."""
+    """The text of an id, a split or a category."""
     if isinstance(value, Unreadable):
         return value.written
     text = ";".join(map(_as_text, value)) if isinstance(value, list) else _as_text(value)

@@ -40,7 +40,7 @@ class Corpus:
     licence: str
     labels: tuple[str, ...]
     splits: Mapping[str, Split]
-    layout: layouts.Layout = layouts.any_format
+    layout: layouts.SplitReader = layouts.any_format
     stand_ins: Mapping[str, str] = dataclasses.field(default_factory=dict)
     markup: tuple[str, ...] = ()
     caveat: str | None = None

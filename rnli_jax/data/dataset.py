@@ -22,13 +22,13 @@ _SENTENCES_A_TICK = 1024
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """Tokenized pairs. Its ids are its own: a run maps `words` to the ids of its vocabulary.
+    """Tokenized pairs. Token ids are local to the set: a run maps `words` to its own vocabulary.
 
     Attributes:
         words: The distinct tokens, in their own case.
         premises: For each pair, its premise as indices into `words`.
         hypotheses: The same for its hypothesis.
-        tokenizer: The version that split them.
+        tokenizer: The version of the tokenizer.
     """
 
     pairs: Pairs
@@ -46,7 +46,7 @@ class Dataset:
 
     @classmethod
     def join(cls, parts: Sequence["Dataset"], name: str) -> "Dataset":
-        """The pairs of all the parts, one part after another."""
+        """Concatenates the parts."""
         ids = _numbering()
         new_ids = [np.array([ids[word] for word in part.words], np.int32) for part in parts]
 

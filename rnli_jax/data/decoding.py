@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import chardet
 
 from rnli_jax.data.files import TextFile, check_lines, open_seekable
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 
 TextLine = tuple[int, str]  # its number, from 1, and its content with its line end
 
@@ -21,7 +21,7 @@ _LEAST_CONFIDENCE = 0.02  # UTF-8 with a stray byte gets less, and a line of any
 _ADVICE = "Name the encoding after the file's name, as in :encoding=cp1251, or save the file as UTF-8."
 
 
-def read_text(file: TextFile, request: Request) -> str:
+def read_text(file: TextFile, request: ReadRequest) -> str:
     with open_seekable(file) as stream:
         data = stream.read()
     encoding = request.options.encoding or _encoding(data)
@@ -48,7 +48,7 @@ def _encoding(data: bytes) -> str:
 
 
 def count_line_ends(text: str, start: int = 0, end: int | None = None) -> int:
-    """LF, CRLF and CR each count as one."""
+    """The number of line ends. LF, CRLF and CR each count as one."""
     feeds = text.count("\n", start, end)
     if text.find("\r", start, end) < 0:  # much quicker than counting
         return feeds

@@ -52,15 +52,15 @@ class Remote:
 
 
 class _ServerError(Exception):
-    """A fault of one address, or of the way there."""
+    """A failure of one address or of the network. `is_transient` means that a retry may succeed."""
 
-    def __init__(self, cause: str, may_pass: bool = False, retry_after: float = 0) -> None:
+    def __init__(self, cause: str, is_transient: bool = False, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.may_pass, self.retry_after = may_pass, retry_after
+        self.is_transient, self.retry_after = is_transient, retry_after
 
 
 class _Partial:
-    """What has come from one address so far, and which version of the file it is. It outlives the process."""
+    """A partial download from one address, and the version of the file. A later process can resume it."""
 
     def __init__(self, target: Path, url: str) -> None:
         stem = f".{target.name}.{hashlib.sha256(url.encode()).hexdigest()[:8]}"
@@ -70,7 +70,7 @@ class _Partial:
         return self._version.read_text("latin-1") if self._version.exists() else ""
 
     def kept_bytes(self) -> int:
-        """How many need not be fetched again."""
+        """The number of bytes that need not be fetched again."""
         return self.path.stat().st_size if self.version() and self.path.exists() else 0
 
     def begin(self, version: str) -> None:
@@ -148,7 +148,7 @@ def _verify(address: Address, partial: _Partial, record: Path) -> None:
 
 
 def _fetch_with_retries(url: str, partial: _Partial) -> None:
-    """A try that gets further than any before does not count, so a long download outlasts many breaks."""
+    """Retries a download. Progress resets the count of tries, so a long download survives many breaks."""
     pauses, furthest = iter(_PAUSE_SECONDS), partial.kept_bytes()
     while True:
         try:
@@ -158,7 +158,7 @@ def _fetch_with_retries(url: str, partial: _Partial) -> None:
                 partial.discard()
             if kept > furthest:
                 pauses, furthest = iter(_PAUSE_SECONDS), kept
-            if not error.may_pass or (pause := next(pauses, None)) is None:
+            if not error.is_transient or (pause := next(pauses, None)) is None:
                 raise
             pause = max(pause, min(error.retry_after, _LONGEST_PAUSE_SECONDS))
             console.note(f"{error}; trying again in {pause:g} s")
@@ -179,7 +179,7 @@ def _fetch(url: str, partial: _Partial) -> None:
             _save(response, partial, start if response.status_code == HTTPStatus.PARTIAL_CONTENT else 0)
     except requests.RequestException as error:
         breaks = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
-        raise _ServerError(str(_root_cause(error)), may_pass=isinstance(error, breaks)) from error
+        raise _ServerError(str(_root_cause(error)), is_transient=isinstance(error, breaks)) from error
 
 
 def _check_answer(response: "requests.Response", partial: _Partial, start: int) -> None:
@@ -189,11 +189,11 @@ def _check_answer(response: "requests.Response", partial: _Partial, start: int) 
         span = re.fullmatch(rf"bytes {start}-([0-9]+)/([0-9]+)", headers.get("Content-Range", ""))
         if not (start and span and int(span[1]) + 1 == int(span[2]) and _version(response) == partial.version()):
             partial.discard()
-            raise _ServerError("the rest of the file does not fit its start", may_pass=True)
+            raise _ServerError("the rest of the file does not fit its start", is_transient=True)
     elif status != HTTPStatus.OK:
         wait = headers.get("Retry-After", "")
-        may_pass = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500
-        raise _ServerError(f"{status} {response.reason}", may_pass, int(wait) if wait.isdecimal() else 0)
+        is_transient = status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500
+        raise _ServerError(f"{status} {response.reason}", is_transient, int(wait) if wait.isdecimal() else 0)
     if headers.get("Content-Type", "").startswith("text/html"):
         raise _ServerError("the server sent a web page in its place")
 
@@ -221,7 +221,7 @@ def _version(response: "requests.Response") -> str:
 
 
 def _root_cause(error: BaseException) -> BaseException:
-    """The fault itself, such as a refused connection, without the layers that `requests` adds."""
+    """The innermost exception, such as a refused connection, without the layers that `requests` adds."""
     while cause := error.__cause__ or error.__context__:
         error = cause
     return error

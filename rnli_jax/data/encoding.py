@@ -1,4 +1,4 @@
-"""A data set's last step towards a model."""
+"""Encoding a data set for a model: truncated token ids, and a table of word vectors."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -18,12 +18,12 @@ _LOW_COVERAGE = 90.0
 
 
 class WordTable(NamedTuple):
-    """What a model knows of each word of one data set, in the order of the set's own ids."""
+    """The model's frozen inputs for each word of one data set, indexed by the set's token ids."""
 
     vectors: Array
-    ids: Array = None  # among the training set's words; for any other word, the number of those
+    ids: Array = None  # row among the trained word vectors; one past the last for any other word
     pretrained: Array = None  # whether the vector came from a file
-    extras: Any = None  # whatever else of the set or of a pretrained model stays frozen
+    extras: Any = None  # other frozen arrays, of the set or of a pretrained model
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Encoded:
 
 
 def table_size(rows: int) -> int:
-    """What to pad a table to. A few fixed sizes let data sets share compiled programs."""
+    """The padded size of a table. A few fixed sizes let data sets share compiled programs."""
     size = 256
     while size < rows:
         size *= 4
@@ -79,14 +79,5 @@ def encode(dataset: Dataset, vocabulary: Vocabulary, max_length: int, source: Ve
         np.pad(ids, spare, constant_values=vocabulary.trained),
         np.pad(found & (not vocabulary.random), spare),
     )
-    return Encoded(
-        dataset.name,
-        sides[0],
-        sides[1],
-        dataset.labels,
-        dataset.label_names,
-        table,
-        coverage,
-        vocabulary.trained,
-        cut=int(cut),
-    )
+    labels, names = dataset.labels, dataset.label_names
+    return Encoded(dataset.name, sides[0], sides[1], labels, names, table, coverage, vocabulary.trained, cut=int(cut))

@@ -99,7 +99,7 @@ def files_at(path: Path) -> list[TextFile]:
 
 
 def list_files(files: Sequence[TextFile]) -> str:
-    """Words such as `2 files (a, b)`."""
+    """Text such as `2 files (a, b)`."""
     names = ", ".join(file.member or file.name for file in files[:6])
     count = counted(len(files), "file")
     return f"{count} ({names}{', ...' if files[6:] else ''})" if files else count
@@ -117,13 +117,13 @@ def check_size(file: TextFile, size: int, most: float = _MAX_BYTES) -> None:
 
 
 def check_lines(file: TextFile, lines: int, characters: int) -> None:
-    """A line takes time to read even if it holds nothing."""
+    """Refuses a file of very many short lines, which would take long to read and hold nothing."""
     if lines > _ALWAYS_ALLOWED_LINES and characters < _LEAST_MEAN_LINE * lines:
         raise UserError(f"{file} has more than the limit of {_ALWAYS_ALLOWED_LINES:,} lines that are all but blank.")
 
 
 def read_start(file: TextFile) -> bytes:
-    """Enough of a file's content to tell its format by."""
+    """The first bytes of a file, unpacked, from which to detect its format."""
     with reporting_faults(file), _open_stored(file) as (stored, _), _unpacked(stored) as stream:
         start = stream.read(4096)
     if start.startswith(_LFS_POINTER):
@@ -145,12 +145,12 @@ def open_stream(file: TextFile, most: float = math.inf) -> Iterator[IO[bytes]]:
             check_size(file, max(size, stream.tell()), most)
             bar.update(stored.tell() - bar.n)
 
-        yield io.BufferedReader(_Watched(stream, after_read))
+        yield io.BufferedReader(_CallbackReader(stream, after_read))
 
 
 @contextlib.contextmanager
 def open_seekable(file: TextFile) -> Iterator[IO[bytes]]:
-    """What is compressed is first copied to a temporary file, so one past the limit takes no memory."""
+    """The unpacked bytes. A compressed file goes through a temporary file, so an oversized one takes no memory."""
     with reporting_faults(file), _open_stored(file) as (stored, size), _unpacked(stored) as stream:
         check_size(file, size)
         if file.member is None and stream is stored:
@@ -185,10 +185,8 @@ def reporting_faults(file: object) -> Iterator[None]:
         raise UserError(f"{file}: there is no such file.") from None
     except _DAMAGE as e:
         raise UserError(f"{file} is damaged or cut short: {e}") from e
-    except OSError as e:
-        raise UserError(f"{file} cannot be read: {e.strerror or e}") from e
-    except RuntimeError as e:  # how zipfile reports a password or an unknown compression method
-        raise UserError(f"{file} cannot be read: {e}") from e
+    except (OSError, RuntimeError) as e:  # zipfile raises the second for a password or an unknown compression method
+        raise UserError(f"{file} cannot be read: {getattr(e, 'strerror', None) or e}") from e
 
 
 def _is_clutter(member: PurePosixPath) -> bool:
@@ -224,7 +222,7 @@ def _unpacked(stored: IO[bytes]) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(stored)) if is_gzip else stored
 
 
-class _Watched(io.RawIOBase):
+class _CallbackReader(io.RawIOBase):
     def __init__(self, stream: IO[bytes], after_read: Callable[[], None]) -> None:
         self._stream, self._after_read = cast(io.BufferedIOBase, stream), after_read
 

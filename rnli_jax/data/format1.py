@@ -1,4 +1,4 @@
-"""How format 1 cut a run's data. A run that was stored then keeps its split, so that it can resume."""
+"""How the first release split a run's data. Its runs keep their splits, so that they can resume."""
 
 from collections.abc import Callable, Mapping
 
@@ -15,14 +15,14 @@ from rnli_jax.util.settings import Settings
 class _Inputs(Inputs):
     @property
     def classes(self) -> tuple[str, ...]:
-        """Any `not_entailment` made the whole model two-way."""
+        """Two-way if any training label is `not_entailment`."""
         return label_space(self.train)
 
 
 def load_inputs(settings: Settings, load: Callable[[str], Dataset]) -> Inputs:
-    """A bare name was the test split, and pairs that are also scored stayed in the training set.
+    """Splits by that release's rules. A bare name is the test split, and scored pairs may be trained on too.
 
-    A file's own splits were ignored, and its neutral was never two-way.
+    A file's split column is ignored, and `neutral` never means `not_entailment`.
     """
     seed = settings["data.seed"]
 
@@ -44,7 +44,7 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset]) -> Inputs:
 
 
 def _parts(dataset: Dataset, shares: list[float], seed: int) -> NDArray[np.intp]:
-    """The premises were shuffled and laid end to end, and each went to the part in which its middle fell."""
+    """Each pair's part. Premises are shuffled and laid end to end, and each goes where its middle falls."""
     known: dict[str, int] = {}
     numbers = [known.setdefault("".join(each.casefold().split()), len(known)) for each in dataset.pairs.premises]
     groups = splits.permutation(len(known), seed)[numbers]

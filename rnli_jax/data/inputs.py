@@ -17,6 +17,7 @@ from rnli_jax.data.pairs import NO_LABEL, Pairs, label_counts
 from rnli_jax.data.sources import load_dataset, sibling_split
 from rnli_jax.data.spec import Part, options_of, parse_spec, training_spec
 from rnli_jax.data.splits import HELD_OUT_SHARE, NOTHING, Overlap, Seen
+from rnli_jax.data.tokenizer import VERSION
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import AUTO, Settings
@@ -35,10 +36,10 @@ _own_part, _own_parts = functools.lru_cache(16)(own_part), functools.lru_cache(1
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Inputs:
-    """No pair of `dev`, `select` or `test` is in `train` or in `earlier`.
+    """A member's data sets. No pair of `dev`, `select` or `test` is in `train` or in `earlier`.
 
     Attributes:
-        earlier: What the weights to start from were trained on.
+        earlier: The pairs that the initial weights (`train.init_from`) were trained on.
         left_out: By a scored set's name, how many training pairs were left out for being in it.
         seen: By a scored set's name, how many of its pairs were left out for being in `earlier`.
     """
@@ -72,7 +73,7 @@ class Inputs:
 
 
 def data_parts(members: Sequence[Settings]) -> list[tuple[str, Part]]:
-    """Each part of each SPEC that they name, with its key. A misspelt one is refused, and nothing is read."""
+    """Each part of each SPEC in the members' settings, with its key. Checks the syntax, and reads no data."""
     specs = [("data.train", training_spec(spec)) for spec in dict.fromkeys(each["data.train"] for each in members)]
     specs += [("data.dev", each["data.dev"]) for each in members]
     specs += [(key, spec) for each in members for key in ("data.select", "data.test") for spec in each[key]]
@@ -87,9 +88,9 @@ def report_dropped(dataset: Dataset) -> None:
         console.note(f"{dataset.name}: left out {counted(count, 'row')} ({reason})")
 
 
-def load_labelled(spec: str) -> Dataset:
+def load_labelled(spec: str, tokenizer: int = VERSION) -> Dataset:
     """The pairs of a SPEC that have a label, with a note of every row left out."""
-    dataset = with_two_way_neutral(load_dataset(spec), "not_entailment")
+    dataset = with_two_way_neutral(load_dataset(spec, tokenizer=tokenizer), "not_entailment")
     report_dropped(dataset)
     if label_space(dataset) != model_classes(dataset):
         console.note(f"{dataset.name} has both two-way and three-way labels, so any score on it is two-way.")
@@ -110,12 +111,12 @@ def _own_specs(train: str, split: str) -> list[str]:
 
 @functools.lru_cache(maxsize=16)
 def _note_once(train: Dataset, message: str) -> None:
-    """A sweep over folds or shares of one set would otherwise say the same for each."""
+    """Prints a note once a training set, and not for each fold or share of a sweep."""
     console.note(message)
 
 
 def held_out_shares(settings: Settings, pairs: int, marked: Collection[str] = ()) -> dict[str, float]:
-    """For `dev` and `test`, the share of the training set's pairs that is held out, where `auto` means that.
+    """The share of the training pairs to hold out for `dev` and for `test`, where either is held out.
 
     Args:
         marked: The roles for which the training file has rows of its own.
@@ -143,7 +144,7 @@ def cut_sets(
     *,
     obey_splits: bool = True,
 ) -> tuple[Dataset, Dataset, list[Dataset], list[Dataset]]:
-    """The training, dev, selection and test sets. It says what each `auto` came to mean."""
+    """The training, dev, selection and test sets, with a note of what each `auto` resolves to."""
     spec, seed = settings["data.train"], settings["data.seed"]
     train = load(spec)
     marked = _own_parts(train) if obey_splits else {"train": train}
@@ -202,8 +203,10 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labell
         return parts
 
     train, dev, select, test = cut_sets(settings, load, hold_out, functools.partial(splits.fold_numbers, seed=seed))
-    for dataset in (dev, *select, *test):
-        check_labels(model_classes(train), dataset)
+    for role, datasets in {"dev": [dev], "select": select, "test": test}.items():
+        for dataset in datasets:
+            unset = "" if role == "select" else AUTO
+            check_labels(model_classes(train), dataset, f"Replace it, as with --config.data.{role}={unset}")
     if splits.is_synthetic(train.name):
         return Inputs(train, dev, select, test)
     scored = {dataset.name: dataset for dataset in (dev, *select, *test)}
@@ -230,7 +233,7 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labell
 def training_part(
     whole: Dataset, settings: Settings, cut: Callable[[Settings, Callable[[str], Dataset]], Inputs] = load_inputs
 ) -> Inputs:
-    """As the settings would cut this training data. No other set is read: one made-up pair stands for each."""
+    """Splits `whole` as the settings would, without reading any other set: a dummy pair stands in for each."""
     other = Dataset.from_pairs(Pairs("another set", [""], [""], np.zeros(1, np.int8), label_names=whole.label_names))
     answers = itertools.chain([whole], itertools.repeat(other))  # the training set is asked for first
     with console.muted():
@@ -238,7 +241,7 @@ def training_part(
 
 
 def _warn_of_shared_dev_pairs(dev: Dataset, tests: Sequence[Dataset]) -> None:
-    """A dev set that is named is used as it is."""
+    """Warns if a test set overlaps the dev set. A dev set that the user names is never trimmed."""
     steering = Seen.of(dev.pairs.hashes)
     for test in tests:
         if (count := steering.covers(test).sum()) >= _NOTABLE_SHARE * len(test):

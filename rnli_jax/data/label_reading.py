@@ -26,8 +26,8 @@ from rnli_jax.util.wording import printable
 # Values that are no class. R writes `NA`, and the test sets of MultiNLI and ANLI say `hidden`.
 _MARKS = {"": "", "na": "", "hidden": "", "-": NO_CONSENSUS_MARK, "-1": NO_CONSENSUS_MARK}
 _BOOLEANS = {"true", "false", "t", "f", "y", "n"}
-# Numbers, lists, objects, and what may stand for a missing value.
-_NOT_A_NAME = re.compile(rf"{NUMBER.pattern}|\[.*\]|\{{'.*\}}|\?+|#?n/a|nan|null|<na>")
+# Numbers, lists, objects, text with control characters, and what may stand for a missing value.
+_NOT_A_NAME = re.compile(rf"{NUMBER.pattern}|\[.*\]|\{{'.*\}}|.*[\0-\x1f].*|\?+|#?n/a|nan|null|<na>")
 # The usual codes for NLI's classes, in their order. The first that fits a file's values is suggested.
 _CONVENTIONS = (
     *(dict(zip(each.split(), TWO_WAY, strict=True)) for each in ("1 0", "1 -1", "true false", "y n", "t f")),
@@ -76,10 +76,12 @@ def own_label_names(name_counts: Mapping[str, int], stated: Mapping[str, str]) -
 
 
 def likely_typos(counts: Mapping[str, int], stated: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each rare key that resembles a much commoner one, with that one."""
+    """Each rare key that resembles or extends a commoner one, with that one."""
     for key in sorted(counts.keys() - stated.keys() - _MARKS.keys()):
-        commoner = [other for other in counts.keys() - _MARKS.keys() if counts[other] >= _TYPO_RARITY * counts[key]]
-        yield from ((key, other) for other in difflib.get_close_matches(key, commoner, 1, _TYPO_SIMILARITY))
+        least = 2 if counts[key] == 1 else _TYPO_RARITY * counts[key]
+        commoner = [other for other in sorted(counts.keys() - _MARKS.keys()) if counts[other] >= least]
+        alike = [*difflib.get_close_matches(key, commoner, 1, _TYPO_SIMILARITY), *filter(key.startswith, commoner)]
+        yield from ((key, other) for other in alike[:1])
 
 
 def label_advice(

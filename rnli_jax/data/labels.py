@@ -50,13 +50,13 @@ def model_classes(train: Labelled) -> tuple[str, ...]:
     return THREE_WAY if is_nli(train.label_names) and is_fine_grained else label_space(train)
 
 
-def check_labels(classes: Sequence[str], data: Labelled) -> None:
+def check_labels(classes: Sequence[str], data: Labelled, advice: str = "Score on another set") -> None:
     """Refuses a set that has a label which the model lacks."""
     names = label_counts(data.labels, data.label_names)
     if not (is_nli(data.label_names) if is_nli(classes) else -1 not in class_indices(names, classes)):
         raise UserError(
             f"{data.name} has the labels {quoted_labels(names)}, but the model's are {quoted_labels(classes)}. "
-            "Score on a set with the model's labels, or rename them after the set's name, as in :labels=OLD=NEW."
+            f"{advice}, or rename its labels after its name, as in :labels=OLD=NEW."
         )
 
 

@@ -10,9 +10,9 @@ from rnli_jax.data.decoding import filled_lines, read_text, text_lines
 from rnli_jax.data.files import TextFile
 from rnli_jax.data.label_names import label_key
 from rnli_jax.data.readers import read_records
-from rnli_jax.data.records import Dropped, Record, Request
+from rnli_jax.data.records import Dropped, RawPair, ReadRequest
 
-Layout = Callable[[TextFile, Request, str], Iterable[Record]]
+SplitReader = Callable[[TextFile, ReadRequest, str], Iterable[RawPair]]
 
 WHOLE = "all"  # the split that holds every other
 
@@ -29,17 +29,17 @@ _MPE_CAPTION_ID = re.compile(r"^\d+\.jpg#\d+/")
 _RECAST_KEYS = ("text", "hypothesis", "entailed", "partof")
 
 
-def any_format(file: TextFile, request: Request, split: str) -> Iterable[Record]:
+def any_format(file: TextFile, request: ReadRequest, split: str) -> Iterable[RawPair]:
     """A file that holds just this split, and that the usual readers understand."""
     return read_records(file, request)
 
 
-def scitail(file: TextFile, request: Request, split: str) -> Iterable[Record]:
+def scitail(file: TextFile, request: ReadRequest, split: str) -> Iterable[RawPair]:
     """Three columns with no header, or its other form, which is JSON Lines."""
     return read_records(file, _with(request, columns=("premise", "hypothesis", "label")))
 
 
-def sick(file: TextFile, request: Request, split: str) -> Iterator[Record]:
+def sick(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
     """One table, with the split in a column."""
     for record in read_records(file, request):
         written = dict(record.splits).get("semevalset", "")
@@ -49,7 +49,7 @@ def sick(file: TextFile, request: Request, split: str) -> Iterator[Record]:
             yield record
 
 
-def joci(file: TextFile, request: Request, split: str) -> list[Record]:
+def joci(file: TextFile, request: ReadRequest, split: str) -> list[RawPair]:
     """One table with ordinal labels, split as Belinkov et al.'s code splits it."""
     records = []
     for record in read_records(file, _with(request, categories=("context_from", "hypothesis_from"))):
@@ -65,19 +65,19 @@ def joci(file: TextFile, request: Request, split: str) -> list[Record]:
     return generated[start : start + size]
 
 
-def mpe(file: TextFile, request: Request, split: str) -> Iterator[Record]:
+def mpe(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
     """The four premises of an item, joined."""
     for line, premises, hypothesis, label in _mpe_items(file, request):
-        yield Record(line, " ".join(premises), hypothesis, label)
+        yield RawPair(line, " ".join(premises), hypothesis, label)
 
 
-def mpe_single(file: TextFile, request: Request, split: str) -> Iterator[Record]:
+def mpe_single(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
     """A pair for each premise of an item, all with the item's label."""
     for line, premises, hypothesis, label in _mpe_items(file, request):
-        yield from (Record(line, premise, hypothesis, label) for premise in premises)
+        yield from (RawPair(line, premise, hypothesis, label) for premise in premises)
 
 
-def add_one_rte(file: TextFile, request: Request, split: str) -> Iterator[Record]:
+def add_one_rte(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
     """Seven columns with no header. The label comes from the first, a mean score from 1 to 5."""
     names = ("label", "binary", "sentence id", "adjective", "noun", "premise", "hypothesis")
     for record in read_records(file, _with(request, columns=names)):
@@ -93,7 +93,7 @@ def add_one_rte(file: TextFile, request: Request, split: str) -> Iterator[Record
             yield record._replace(label="entailment" if score >= 3.5 else "not_entailment")
 
 
-def recast(file: TextFile, request: Request, split: str) -> Iterator[Record]:
+def recast(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
     """Blocks of `key: value` lines, as White et al. 2017 publish DPR, FN+ and SPR."""
     for line, block in _blocks(file, request):
         if missing := [key for key in _RECAST_KEYS if key not in block]:
@@ -102,16 +102,16 @@ def recast(file: TextFile, request: Request, split: str) -> Iterator[Record]:
         if own.lower() not in ("train", "dev", "test"):
             raise file.error(line, f"the block that starts here is part of {own!r}, not of train, dev or test.")
         if split in (own.lower(), WHOLE):
-            yield Record(line, premise, hypothesis, label)
+            yield RawPair(line, premise, hypothesis, label)
 
 
-def _with(request: Request, **options: Any) -> Request:
-    """The request with what is known of a layout, where the user has not said otherwise."""
+def _with(request: ReadRequest, **options: Any) -> ReadRequest:
+    """The request with a layout's default options, where the user has not set them."""
     unset = {key: value for key, value in options.items() if getattr(request.options, key) is None}
     return request.with_options(**unset)
 
 
-def _shuffle_as_python_2(items: list[Record], seed: int) -> None:
+def _shuffle_as_python_2(items: list[RawPair], seed: int) -> None:
     """Python 3 shuffles in another way, but promises to keep the stream of `random()`."""
     draw = random.Random(seed).random
     for last in range(len(items) - 1, 0, -1):
@@ -119,7 +119,7 @@ def _shuffle_as_python_2(items: list[Record], seed: int) -> None:
         items[last], items[other] = items[other], items[last]
 
 
-def _mpe_items(file: TextFile, request: Request) -> Iterator[tuple[int, list[str], str, str]]:
+def _mpe_items(file: TextFile, request: ReadRequest) -> Iterator[tuple[int, list[str], str, str]]:
     lines = filled_lines(read_text(file, request))
     number, header = next(lines, (1, ""))
     names = header.lower().split()
@@ -138,7 +138,7 @@ def _mpe_items(file: TextFile, request: Request) -> Iterator[tuple[int, list[str
         yield number, premises, row["hypothesis"], row["gold_label"]
 
 
-def _blocks(file: TextFile, request: Request) -> Iterator[tuple[int, dict[str, str]]]:
+def _blocks(file: TextFile, request: ReadRequest) -> Iterator[tuple[int, dict[str, str]]]:
     """Each run of lines that are not blank, with the number of its first."""
     start = 0
     block: dict[str, str] = {}

@@ -11,28 +11,28 @@ from rnli_jax.data.download import data_folders, download
 from rnli_jax.data.files import TextFile, files_at, list_files, reporting_faults, text_file
 from rnli_jax.data.labels import TWO_WAY, label_space
 from rnli_jax.data.pairs import Pairs
-from rnli_jax.data.records import Record, Request, collect
+from rnli_jax.data.records import RawPair, ReadRequest, collect
 from rnli_jax.storage import Location
 from rnli_jax.util.errors import UserError
 
 _DEEPEST_FOLDER = 3  # unpacking ADD-ONE-RTE's archive leaves its files this far down
 
 
-class Found(NamedTuple):
+class SplitFile(NamedTuple):
     file: TextFile
-    layout: layouts.Layout
+    layout: layouts.SplitReader
 
 
-class _Place(NamedTuple):
-    """`published` says that the split lies within the file that its authors publish."""
+class _SplitLocation(NamedTuple):
+    """Where a split is. `published` means that `path` is the authors' archive or file, which contains it."""
 
     path: Location
-    layout: layouts.Layout
+    layout: layouts.SplitReader
     published: bool = False
 
-    def open(self, split: Split) -> Found:
+    def open(self, split: Split) -> SplitFile:
         path = mirror.local_file(self.path)
-        return Found(_within(path, split) if self.published else text_file(path), self.layout)
+        return SplitFile(_within(path, split) if self.published else text_file(path), self.layout)
 
 
 def find_split(name: str, split: str) -> str | None:
@@ -42,7 +42,7 @@ def find_split(name: str, split: str) -> str | None:
     return str(place.open(CORPORA[name].splits[split]).file if isinstance(place.path, Path) else place.path)
 
 
-def _find_place(name: str, split: str) -> _Place | None:
+def _find_place(name: str, split: str) -> _SplitLocation | None:
     corpus = CORPORA[name]
     wanted = corpus.splits[split]
     # Corpora that are published as one file need only one copy of it.
@@ -52,23 +52,23 @@ def _find_place(name: str, split: str) -> _Place | None:
             with reporting_faults(folder):
                 search = storage.searcher(folder)
                 if path := _original_in(folder, search, wanted):
-                    return _Place(path, corpus.layout)
+                    return _SplitLocation(path, corpus.layout)
                 if owner == name and (path := _only(search(f"{split}.*"), folder)):
-                    return _Place(path, layouts.any_format)
+                    return _SplitLocation(path, layouts.any_format)
                 if (folder / wanted.remote.filename).exists():
-                    return _Place(folder / wanted.remote.filename, corpus.layout, published=True)
+                    return _SplitLocation(folder / wanted.remote.filename, corpus.layout, published=True)
     return None
 
 
-def fetch_split(name: str, split: str) -> Found:
+def fetch_split(name: str, split: str) -> SplitFile:
     """The file that holds a split, which is downloaded if it is nowhere to be found."""
     corpus = CORPORA[name]
     wanted = corpus.splits[split]
-    place = _find_place(name, split) or _Place(download(wanted.remote, name), corpus.layout, published=True)
+    place = _find_place(name, split) or _SplitLocation(download(wanted.remote, name), corpus.layout, published=True)
     return place.open(wanted)
 
 
-def read_split(name: str, split: str, found: Found, request: Request) -> Pairs:
+def read_split(name: str, split: str, found: SplitFile, request: ReadRequest) -> Pairs:
     corpus = CORPORA[name]
 
     def clean(text: str) -> str:
@@ -76,9 +76,9 @@ def read_split(name: str, split: str, found: Found, request: Request) -> Pairs:
             text = text.replace(mark, "")
         return text.strip()  # so that every form of a corpus gives the same pairs
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[RawPair]:
         for place, premise, hypothesis, label, categories, own_id, _, where in found.layout(found.file, request, split):
-            yield Record(place, clean(premise), clean(hypothesis), label, categories, own_id, (), where)
+            yield RawPair(place, clean(premise), clean(hypothesis), label, categories, own_id, (), where)
 
     pairs = collect(records(), found.file, request, two_way=corpus.labels == TWO_WAY)
     if corpus.labels != TWO_WAY and label_space(pairs) == TWO_WAY:
@@ -103,7 +103,7 @@ def _only(paths: Sequence[Location], folder: Location) -> Location | None:
 
 
 def _within(distribution: Path, split: Split) -> TextFile:
-    """The split in what the authors publish: an archive, or the file itself."""
+    """Finds a split's file in the published archive, which may be that file itself."""
     files = files_at(distribution)
     for filename in split.filenames:
         matches = [file for file in files if PurePosixPath(file.member or file.name).match(filename)]

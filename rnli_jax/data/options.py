@@ -26,7 +26,7 @@ SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Whatever is left unset is told from the file. docs/data.md describes each option.
+    """Unset options are detected from the file. docs/data.md describes each.
 
     Attributes:
         labels: Labels as the file writes them, each with the name that it stands for.
@@ -58,7 +58,7 @@ class Options:
 
 
 def typed(value: str) -> str:
-    """As it is written in an option, with nothing in it that a SPEC or a shell would obey."""
+    """Percent-encodes a value for an option, so that neither a SPEC nor a shell interprets any of it."""
     return regex.sub(r"[^\w.-]", lambda mark: quote(mark[0], safe="", errors="replace"), value)
 
 
@@ -90,7 +90,7 @@ def _where(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _labels(text: str) -> tuple[tuple[str, str], ...]:
-    """From `NAME/NAME/...`, which numbers the names from 0, or from `WRITTEN=NAME/...`."""
+    """Parses `NAME/NAME/...`, which numbers the names from 0, or `WRITTEN=NAME/...`."""
     items = text.split("/")
     if len({"=" in item for item in items}) > 1:
         raise UserError(f"labels={text} mixes two forms. Write either NAME/NAME/... or WRITTEN=NAME/WRITTEN=NAME/...")

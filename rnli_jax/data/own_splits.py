@@ -1,4 +1,4 @@
-"""The splits that a file gives its rows in a column of its own."""
+"""Train, dev and test splits that a file declares in a column."""
 
 import re
 import reprlib
@@ -7,7 +7,7 @@ import numpy as np
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.options import typed
-from rnli_jax.data.pairs import Columns
+from rnli_jax.data.pairs import ColumnValues
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
@@ -18,10 +18,10 @@ _ROLES = {
 }
 
 
-def split_column(candidates: Columns, origin: object, warnings: list[str]) -> list[str]:
-    """The values of the column that says what each row is for, if any does.
+def split_column(candidates: ColumnValues, origin: object, warnings: list[str]) -> list[str]:
+    """The values of the split column, or an empty list if there is none.
 
-    One that is not called a split, such as `type`, counts only if it has rows for training and rows for scoring.
+    A column with another name, such as `type`, counts only if it has both training rows and others.
     """
     for name, values in sorted(candidates.items(), key=lambda each: "split" not in each[0]):
         distinct = list(dict.fromkeys(values))
@@ -37,7 +37,7 @@ def split_column(candidates: Columns, origin: object, warnings: list[str]) -> li
 
 
 def own_parts(dataset: Dataset) -> dict[str, Dataset]:
-    """A set that is trained on, by role. Rows that have no split, as in a joined set, are `train`."""
+    """A training file's pairs by role. Rows without a split, as in a joined set, are `train`."""
     if not (roles := _roles(dataset)):
         return {"train": dataset}
     marked = np.array([role or "train" for role in roles])
@@ -49,7 +49,7 @@ def own_parts(dataset: Dataset) -> dict[str, Dataset]:
 
 
 def own_part(dataset: Dataset, role: str) -> Dataset:
-    """A set that is named for a role: its rows for that role or, if it marks none so, all of them."""
+    """The rows that a file marks for a role, or all of them if it marks none."""
     if role not in (roles := _roles(dataset)):
         return dataset
     rows = np.flatnonzero(np.isin(roles, [role, ""]))
@@ -58,13 +58,13 @@ def own_part(dataset: Dataset, role: str) -> Dataset:
 
 
 def _role(value: str) -> str:
-    """Of a value such as `TRAIN`, `dev_matched` or `testSet`. Empty if it names none."""
+    """The role that a value such as `TRAIN`, `dev_matched` or `testSet` names, or the empty string."""
     words = (word.removesuffix("set") for word in re.findall("[a-z]+", value.lower()))
     return next((_ROLES[word] for word in words if word in _ROLES), "")
 
 
 def _roles(dataset: Dataset) -> list[str]:
-    """Of each pair. Empty unless its splits tell pairs apart."""
+    """Each pair's role, or an empty list if all have the same."""
     values = dataset.pairs.tags.get("split", ())
     roles = {value: _role(value) for value in dict.fromkeys(values)}
     if odd := [value for value, role in roles.items() if value and not role]:

@@ -16,7 +16,7 @@ from rnli_jax.util.wording import listed
 NO_LABEL = -1
 TWO_WAY_NEUTRAL = "two-way neutral"  # the tag of a pair that says neutral, but is used as not_entailment
 
-Columns = Mapping[str, Sequence[str]]
+ColumnValues = Mapping[str, Sequence[str]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,9 +27,9 @@ class Pairs:
         name: `NAME:SPLIT` for a named corpus; otherwise the SPEC as typed.
         labels: For each pair, an index into `label_names`, or `NO_LABEL`.
         dropped: How many rows of the source were left out, by reason.
-        categories: For each column that sorts the pairs into kinds, such as `genre`, each pair's value there.
+        categories: Each pair's value in each category column, such as `genre`.
             The empty string is no value, and `;` separates several.
-        tags: The same for what else a source says of each pair, such as its `id` and its `split`.
+        tags: The same for other facts of each pair, such as its `id` and its `split`.
         label_names: `NLI_LABELS`, or the user's own labels in the order of their `label_key`.
     """
 
@@ -38,8 +38,8 @@ class Pairs:
     hypotheses: Sequence[str]
     labels: NDArray[np.int8]
     dropped: Mapping[str, int] = dataclasses.field(default_factory=dict)
-    categories: Columns = dataclasses.field(default_factory=dict)
-    tags: Columns = dataclasses.field(default_factory=dict)
+    categories: ColumnValues = dataclasses.field(default_factory=dict)
+    tags: ColumnValues = dataclasses.field(default_factory=dict)
     label_names: tuple[str, ...] = NLI_LABELS
 
     @classmethod
@@ -47,7 +47,7 @@ class Pairs:
         """Concatenates the parts, matching their labels by name."""
         label_names = _joint_label_names(parts)
 
-        def joined(tables: list[Columns]) -> Columns:
+        def joined(tables: list[ColumnValues]) -> ColumnValues:
             sized = list(zip(tables, map(len, parts), strict=True))
             names = dict.fromkeys(name for table in tables for name in table)
             return {name: [value for table, size in sized for value in table.get(name, [""] * size)] for name in names}
@@ -68,7 +68,7 @@ class Pairs:
 
     @property
     def ids(self) -> Sequence[str] | None:
-        """None if the source has none. A pair without one has the empty string."""
+        """The pairs' ids, or None if the source has none. A pair without one has the empty string."""
         return self.tags.get("id")
 
     @property

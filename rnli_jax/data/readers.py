@@ -1,4 +1,4 @@
-"""A file of sentence pairs in any known format, which is told from the content and not from the name."""
+"""Reads a file of sentence pairs, detecting its format from the content and not from the name."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from rnli_jax.data.formats.json_text import read_json
 from rnli_jax.data.formats.rte import read_rte
 from rnli_jax.data.options import Options, typed
 from rnli_jax.data.pairs import Pairs
-from rnli_jax.data.records import Record, Request, collect
+from rnli_jax.data.records import RawPair, ReadRequest, collect
 from rnli_jax.util.errors import UserError
 
 # Part of the key of every cached corpus: raise it whenever some file would give other pairs.
@@ -45,20 +45,17 @@ def files_to_read(path: Path, options: Options) -> list[TextFile]:
         files = named
     files = list(dict.fromkeys(map(source_files.sentence_file, files)))
     if len(files) != 1:
-        advice = (
-            f" Choose one, as in {path.name}:member={typed(files[0].member or '').replace('%2F', '/')}."
-            if files
-            else ""
-        )
+        example = typed(files[0].member or "").replace("%2F", "/") if files else ""
+        advice = f" Choose one, as in {path.name}:member={example}." if files else ""
         raise UserError(f"{path} is an archive of {list_files(files)}.{advice}")
     return [files[0], *filter(None, [source_files.label_file(files[0])])]
 
 
-def read_pairs(file: TextFile, request: Request) -> Pairs:
+def read_pairs(file: TextFile, request: ReadRequest) -> Pairs:
     return collect(read_records(file, request), file, request)
 
 
-def read_records(file: TextFile, request: Request) -> Iterable[Record]:
+def read_records(file: TextFile, request: ReadRequest) -> Iterable[RawPair]:
     start = read_start(file)
     for magic, kind in _UNREADABLE.items():
         if start.startswith(magic):
@@ -85,8 +82,8 @@ def read_records(file: TextFile, request: Request) -> Iterable[Record]:
     return read(file, text, request)
 
 
-def _within_limit(file: TextFile, records: Iterable[Record]) -> Iterator[Record]:
-    """For formats that store a repeated text once, so that their stated sizes do not tell what they unpack to."""
+def _within_limit(file: TextFile, records: Iterable[RawPair]) -> Iterator[RawPair]:
+    """Enforces the size limit for formats that store a repeated text once, and so understate their size."""
     size = 0
     for record in records:
         check_size(file, size := size + len(record.premise) + len(record.hypothesis) + len(record.id))

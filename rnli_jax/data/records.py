@@ -1,4 +1,4 @@
-"""What every reader produces, and the one step that turns it into labelled pairs."""
+"""The rows that every reader produces, and `collect`, which turns them into labelled pairs."""
 
 import collections
 import dataclasses
@@ -21,7 +21,7 @@ Categories = tuple[tuple[str, str], ...]  # each column with its value
 
 
 class Dropped(NamedTuple):
-    """In place of a label: why the row is left out."""
+    """Stands in for the label of a row that is left out."""
 
     reason: str
 
@@ -31,7 +31,7 @@ REPEATED_HEADER = Dropped("repeated header")
 EMPTY_ROW = Dropped("empty row")
 
 
-class Record(NamedTuple):
+class RawPair(NamedTuple):
     place: Place
     premise: str
     hypothesis: str
@@ -43,12 +43,12 @@ class Record(NamedTuple):
 
 
 class RowError(Exception):
-    """What is wrong with one row. The caller knows where the row is."""
+    """A fault in one row. The caller adds the file and the place."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
-    """How to read something.
+class ReadRequest:
+    """The options for reading a source, and the warnings that reading it gives.
 
     Attributes:
         for_prediction: Whether to ignore the labels, so that none can drop a row or cause a refusal.
@@ -59,21 +59,21 @@ class Request:
     for_prediction: bool = False
     warnings: list[str] = dataclasses.field(default_factory=list, repr=False)
 
-    def with_options(self, **options: Any) -> "Request":
+    def with_options(self, **options: Any) -> "ReadRequest":
         return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
 
 
 def collect(
-    records: Iterable[Record], origin: TextFile | str, request: Request, *, two_way: bool | None = None
+    records: Iterable[RawPair], origin: TextFile | str, request: ReadRequest, *, two_way: bool | None = None
 ) -> Pairs:
-    """The pairs among the records, with their labels mapped by name.
+    """Filters the rows and maps their labels by name.
 
     Args:
         two_way: For a corpus that is known to be NLI, whether every label but entailment means not_entailment.
     """
     shared = functools.lru_cache(1024)(lambda value: value)  # rows of one kind then share their strings
     every = [
-        Record(*row[:4], shared(row.categories), row.id, shared(row.splits), row.where)
+        RawPair(*row[:4], shared(row.categories), row.id, shared(row.splits), row.where)
         if row.categories or row.splits
         else row
         for row in records
@@ -110,8 +110,8 @@ def collect(
     return Pairs(str(origin), *sentences, labels, dict(dropped), categories, tags, label_names)
 
 
-def _chosen(rows: list[Record], origin: object, options: Options, dropped: collections.Counter[str]) -> list[Record]:
-    """Those that the `where` option asks for. The others are counted in `dropped`."""
+def _chosen(rows: list[RawPair], origin: object, options: Options, dropped: collections.Counter[str]) -> list[RawPair]:
+    """The rows that match the `where` option. The others are counted in `dropped`."""
     for index, (column, values) in enumerate(options.where):
         if not all(row.where or isinstance(row.label, Dropped) for row in rows):
             raise UserError(f"{origin} is not read by column, so where= does not apply to it.")
@@ -125,7 +125,7 @@ def _chosen(rows: list[Record], origin: object, options: Options, dropped: colle
 
 
 def _read_labels(
-    rows: Sequence[Record], origin: object, request: Request, *, expect_nli: bool
+    rows: Sequence[RawPair], origin: object, request: ReadRequest, *, expect_nli: bool
 ) -> tuple[tuple[str, ...], dict[str | Dropped, int | Dropped]]:
     """The label names, and for each label as written its index there, `NO_LABEL`, or why its rows are dropped."""
     stated, first = dict(request.options.labels), {row.label: row for row in reversed(rows)}

@@ -1,7 +1,8 @@
-"""From a SPEC to a data set, and to the sets that go with it."""
+"""Loads the data set that a SPEC names, and finds the related splits of its corpus."""
 
 import contextlib
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -12,36 +13,35 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.pairs import NO_LABEL
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
 from rnli_jax.data.stored import cached_dataset
 from rnli_jax.data.tfds import reading as tfds
+from rnli_jax.data.tokenizer import VERSION
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
-_SELECTION_SPLITS = {
-    "demo:test": "demo:dev",
-    "demo:unbiased": "demo:unbiased_dev",
-}
+_SELECTION_SPLITS = {"demo:test": "demo:dev", "demo:unbiased": "demo:unbiased_dev"}
 
 
-def load_dataset(spec: str, *, for_prediction: bool = False) -> Dataset:
+def load_dataset(spec: str, *, for_prediction: bool = False, tokenizer: int = VERSION) -> Dataset:
     """The tokenized pairs that a SPEC stands for. Each file is parsed once and then cached.
 
     Args:
         for_prediction: Ignores the labels. Every row is then a pair, in order, and each has `NO_LABEL`.
+        tokenizer: The version to use. Each part is tokenized before joining, which fixes the order of the words.
 
     Raises:
         AbsentData: If a named corpus is not on this machine and cannot be downloaded.
         UserError: For any other fault in the SPEC or the data.
     """
-    requests = [(part, Request(options_of(part), for_prediction)) for part in parse_spec(spec)]
-    parts = [_load_part(part, request) for part, request in requests]
+    requests = [(part, ReadRequest(options_of(part), for_prediction)) for part in parse_spec(spec)]
+    parts = [_load_part(part, request).tokenized_by(tokenizer) for part, request in requests]
     return parts[0] if len(parts) == 1 else Dataset.join(parts, spec)
 
 
-def _load_part(part: Part, request: Request) -> Dataset:
-    """One of the sets that a SPEC joins. Its warnings are shown on every load, cached or not."""
+def _load_part(part: Part, request: ReadRequest) -> Dataset:
+    """Loads one part of a SPEC. Its warnings are shown on every load, cached or not."""
     match part:
         case NamedPart():
             dataset = _load_named(part, request)
@@ -77,7 +77,7 @@ def selection_split(name: str) -> str | None:
 
 
 def caveat(name: str) -> str | None:
-    """What to say beside transfer figures on a `NAME:SPLIT`, if anything."""
+    """The caveat to show beside transfer results on a `NAME:SPLIT`, if it has one."""
     corpus, _, split = name.partition(":")
     return CORPORA[corpus].caveat if corpus in CORPORA and split in CORPORA[corpus].splits else None
 
@@ -91,19 +91,14 @@ def _sibling(part: Part, role: str) -> Part | None:
     return part._replace(split=split) if split in splits_of(part.corpus) else None
 
 
-def _load_named(part: NamedPart, request: Request) -> Dataset:
+def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
     if part.corpus in GENERATED:
         pairs = GENERATED[part.corpus].generate(part.split)
         labels = np.full_like(pairs.labels, NO_LABEL) if request.for_prediction else pairs.labels
         return Dataset.from_pairs(dataclasses.replace(pairs, labels=labels))
     found = named.fetch_split(part.corpus, part.split)
-    dataset = cached_dataset(
-        part.name,
-        lambda: named.read_split(part.corpus, part.split, found, request),
-        request,
-        found.file,
-        part=part.name,
-    )
+    read = functools.partial(named.read_split, part.corpus, part.split, found, request)
+    dataset = cached_dataset(part.name, read, request, found.file, part=part.name)
     official = CORPORA[part.corpus].splits[part.split].size
     if official not in (None, len(dataset)) and not request.for_prediction:
         request.warnings.append(
@@ -113,7 +108,7 @@ def _load_named(part: NamedPart, request: Request) -> Dataset:
     return dataset
 
 
-def _load_file(part: FilePart, request: Request) -> Dataset:
+def _load_file(part: FilePart, request: ReadRequest) -> Dataset:
     file, *companions = readers.files_to_read(local_file(storage.locate(part.path)), request.options)
     with contextlib.suppress(MemoryError):  # leaving the block frees what was read, so there is room for a message
         return cached_dataset(

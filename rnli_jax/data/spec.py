@@ -33,7 +33,7 @@ class NamedPart(NamedTuple):
 
 
 class TfdsPart(NamedTuple):
-    """A split of a TFDS dataset, `NAME[/CONFIG][:VERSION]`. An empty split is settled by the dataset."""
+    """A split of a TFDS dataset, `NAME[/CONFIG][:VERSION]`. An empty split means the dataset's default."""
 
     dataset: str
     split: str
@@ -62,7 +62,7 @@ def parse_spec(spec: str, default_split: str = "test") -> list[Part]:
 
 
 def training_spec(spec: str) -> str:
-    """The same SPEC where it is trained on, so that each bare name means its training split."""
+    """The SPEC for training, in which a bare corpus name means its training split."""
     parts = parse_spec(spec, default_split="")
     named = [part if isinstance(part, FilePart) else part._replace(split=part.split or "train") for part in parts]
     return spec if named == parts else "+".join(part.spec for part in named)

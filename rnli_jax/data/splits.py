@@ -1,6 +1,6 @@
-"""Which pairs are trained on, held out or already seen. Training, `evaluate`, the audit and the probe all ask here.
+"""Which pairs are trained on, held out or already seen, for training, `evaluate`, the audit and the probe.
 
-A pair's side comes from a hash of its premise, so it stays there when its file grows or is reordered.
+A pair's split comes from a hash of its premise, so it stays the same when its file grows or is reordered.
 """
 
 import dataclasses
@@ -20,7 +20,7 @@ HELD_OUT_SHARE = 0.1
 
 @dataclasses.dataclass(frozen=True)
 class Seen:
-    """Pairs that were trained on, as sorted hashes and without their text. `unknown` says that there are more."""
+    """The sorted hashes of pairs that were trained on. `unknown` means that there were others too."""
 
     digest: str
     hashes: Hashes = dataclasses.field(compare=False)
@@ -64,12 +64,12 @@ NO_OVERLAP = Overlap()
 
 
 def is_synthetic(name: str) -> bool:
-    """XOR's eight kinds of pair are the whole task, and its two sets share half of them by design."""
+    """Whether a set is the XOR task, whose training and test sets overlap by design."""
     return all(part.startswith("xor:") for part in name.split("+"))
 
 
 def unseen_part(dataset: Dataset, seen: Seen) -> tuple[Dataset, Overlap]:
-    """The pairs to score: those that were not seen, or all of them if there are none."""
+    """The pairs that were not seen in training, or the whole set if all were, and the overlap."""
     covered = seen.covers(dataset)
     overlap = Overlap(int(covered.sum()), 100 * float(covered.mean()), seen.unknown)
     return dataset.take(np.flatnonzero(~covered)) if 0 < overlap.count < len(dataset) else dataset, overlap
@@ -94,7 +94,7 @@ def permutation(size: int, seed: int) -> NDArray[np.integer]:
 
 
 def _distances(dataset: Dataset, role: str, seed: int) -> NDArray[np.float64]:
-    """Premises lie on a line from 0 to 1. Test pairs are taken from one end, and dev pairs from the other."""
+    """Each premise's distance from the role's end of the unit interval. Test and dev take opposite ends."""
     places = uniform(dataset.pairs.premise_hashes, f"side {seed}")
     return places if role == "test" else 1 - places
 
@@ -102,7 +102,7 @@ def _distances(dataset: Dataset, role: str, seed: int) -> NDArray[np.float64]:
 def held_out_rows(
     dataset: Dataset, shares: Mapping[str, float], seed: int, seen: Seen = NOTHING
 ) -> dict[str, NDArray[np.bool_]]:
-    """For `dev`, `test` or both, about the given share of the pairs. None has a premise that was seen.
+    """Masks of about the given share of the pairs, for `dev`, `test` or both. None has a premise in `seen`.
 
     Where a side would get under half of its share or over three times it, as in a tiny file or one that was split
     before, it takes the premises that lie nearest to its end.
@@ -130,7 +130,7 @@ def held_out_rows(
 
 
 def hold_out(dataset: Dataset, shares: Mapping[str, float], seed: int, seen: Seen = NOTHING) -> dict[str, Dataset]:
-    """The sides of `held_out_rows`, and the rest as `train`."""
+    """The sets that `held_out_rows` marks, and the remaining pairs as `train`."""
     sides = held_out_rows(dataset, shares, seed, seen)
     sides["train"] = ~np.any(list(sides.values()), axis=0)
     name = dataset.name.removesuffix("#train")

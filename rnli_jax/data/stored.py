@@ -12,24 +12,25 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.files import TextFile
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.ragged import Ragged
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 
-_VERSION = f"layout 4, readers {readers.VERSION}, tokenizer {tokenizer.VERSION}"
+_VERSION = f"layout 5, readers {readers.VERSION}, tokenizer {tokenizer.VERSION}"
+_TEXT_FIELDS = ("premises", "hypotheses", "dropped", "categories", "tags")
 
 
 def cached_dataset(
     name: str,
     read: Callable[[], Pairs],
-    request: Request,
+    request: ReadRequest,
     file: TextFile,
     *,
     part: str = "",
     companions: Sequence[Path] = (),
 ) -> Dataset:
-    """The tokenized form of what `read` gives. Its warnings are in `request` even if it ran in an earlier process.
+    """Tokenizes and caches the pairs from `read`. Cached warnings are restored to `request`.
 
     Args:
-        part: What `read` takes from the file, if the request does not say it all.
+        part: The split that `read` takes from the file, if any.
         companions: The other files that `read` opens.
     """
     return cached(
@@ -43,28 +44,19 @@ def cached_dataset(
     )
 
 
-def _store(dataset: Dataset, request: Request, folder: Path) -> None:
-    pairs = dataset.pairs
-    columns = {key: getattr(pairs, key) for key in ("premises", "hypotheses", "dropped", "categories", "tags")}
-    text = {"pairs": columns, "label_names": pairs.label_names, "words": dataset.words, "warnings": request.warnings}
+def _store(dataset: Dataset, request: ReadRequest, folder: Path) -> None:
+    columns = {key: getattr(dataset.pairs, key) for key in _TEXT_FIELDS}
+    text = {"pairs": columns, "label_names": dataset.label_names, "words": dataset.words, "warnings": request.warnings}
     (folder / "text.json").write_text(json.dumps(text))
-    np.savez(
-        folder / "arrays.npz",
-        labels=pairs.labels,
-        premise_values=dataset.premises.values,
-        premise_offsets=dataset.premises.offsets,
-        hypothesis_values=dataset.hypotheses.values,
-        hypothesis_offsets=dataset.hypotheses.offsets,
-    )
+    premises, hypotheses = dataset.premises, dataset.hypotheses
+    arrays = dataset.labels, premises.values, premises.offsets, hypotheses.values, hypotheses.offsets
+    np.savez(folder / "arrays.npz", *arrays)
 
 
-def _restore(folder: Path, name: str, request: Request) -> Dataset:
+def _restore(folder: Path, name: str, request: ReadRequest) -> Dataset:
     text = json.loads((folder / "text.json").read_text())
     request.warnings[:] = text["warnings"]
-    with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
-        return Dataset(
-            Pairs(name, labels=arrays["labels"], label_names=tuple(text["label_names"]), **text["pairs"]),
-            text["words"],
-            Ragged(arrays["premise_values"], arrays["premise_offsets"]),
-            Ragged(arrays["hypothesis_values"], arrays["hypothesis_offsets"]),
-        )
+    with np.load(folder / "arrays.npz", allow_pickle=False) as stored:
+        labels, *tokens = stored.values()
+    pairs = Pairs(name, labels=labels, label_names=tuple(text["label_names"]), **text["pairs"])
+    return Dataset(pairs, text["words"], Ragged(*tokens[:2]), Ragged(*tokens[2:]))

@@ -21,7 +21,7 @@ _SHOWN_CHARACTERS = 200
 
 
 def counts(pairs: Pairs) -> dict[str, Any]:
-    """Pairs without a label count in `n` only."""
+    """The numbers of pairs, of each label and of dropped rows. Unlabelled pairs count only in `n`."""
     return {"n": len(pairs), "labels": label_counts(pairs.labels, pairs.label_names), "dropped": dict(pairs.dropped)}
 
 

@@ -51,7 +51,7 @@ def _add(run: StoredRun, block: BlockFolder, progress: Progress, sets: _Sets) ->
 
 
 def _with_sets(run: StoredRun, block: BlockFolder, rows: list[results.Row], sets: _Sets) -> list[results.Row]:
-    """A set replaces one that was added under its name before, but one of the config's own only to mend it."""
+    """The rows with the sets added. An added set can be replaced, and a configured one only to remove a leak."""
     for scored, set_rows in sets:
         namesakes = [row for row in rows if row["data"] == scored.dataset.name]
         same = namesakes and namesakes[0]["fingerprint"] == scored.dataset.fingerprint

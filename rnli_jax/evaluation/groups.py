@@ -1,4 +1,4 @@
-"""Pairs that share a premise, a hypothesis, an item or a template tend to be right or wrong together."""
+"""Clustered variances. Pairs that share a premise, hypothesis, item or template have correlated errors."""
 
 import dataclasses
 import functools
@@ -22,7 +22,7 @@ Numbers = NDArray[np.integer]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Groups:
-    """For each pair and each way of grouping, a number that it shares with the others of its group."""
+    """Each pair's cluster id under each way of grouping."""
 
     premises: Numbers
     hypotheses: Numbers
@@ -40,19 +40,19 @@ class Groups:
 
     @functools.cached_property
     def pairs(self) -> Numbers:
-        """Shared by the pairs that have both sentences in common."""
+        """Cluster ids for pairs that have both sentences in common."""
         return _crossed([self.premises, self.hypotheses])
 
     @functools.cached_property
     def _groupings(self) -> list[Numbers]:
-        """A few sentences that recur throughout, such as "This is about sport", are the task, and no sample of it."""
+        """The groupings to cluster by. A few recurring sentences, such as "This is about sport", are fixed."""
         counts = ((each, len(np.unique(each))) for each in (self.premises, self.hypotheses, *self.others))
         varying = [each for each, count in counts if count >= _FEW or 1 < count > len(each) / _FEW]
         return varying or [np.arange(len(self.premises))]
 
     @functools.cached_property
     def count(self) -> int:
-        """Of the groups of the coarsest grouping."""
+        """The number of groups in the coarsest grouping."""
         return min(len(np.unique(each)) for each in self._groupings)
 
     @functools.cached_property
@@ -62,7 +62,7 @@ class Groups:
         return [[_summing(_crossed(some)) for some in itertools.combinations(self._groupings, n)] for n in counts]
 
     def variance(self, terms: Any) -> NDArray[np.float64]:
-        """Of the sum of each column of `(pairs, columns)` terms that have mean zero, dense or sparse.
+        """The variance of each column's sum, for dense or sparse `(pairs, columns)` terms with mean zero.
 
         This is multiway clustering (Cameron, Gelbach and Miller 2011). That estimate can be too small, even negative,
         so it is never taken below that of any grouping alone, or of independent pairs.
@@ -77,7 +77,7 @@ class Groups:
         return np.divide(self.variance(terms), alone, out=np.ones_like(alone), where=alone > 0)
 
     def degrees_of_freedom(self, terms: NDArray[np.float64]) -> float:
-        """Of the variance of a sum of terms. It has few if a few large groups make up most of it."""
+        """The degrees of freedom of a sum's variance. They are few if a few large groups dominate it."""
         squares = max(((each @ terms) ** 2 for each in self._summing[0]), key=np.sum)
         most = max(len(squares) - 1, 1)
         return min(3 * squares.sum() ** 2 / (squares**2).sum(), most) if squares.any() else most
@@ -88,7 +88,7 @@ def _independent(terms: Any) -> NDArray[np.float64]:
 
 
 def _numbers(values: Sequence[str]) -> Numbers:
-    """A pair with no value is a group of its own."""
+    """Cluster ids for a category column. A pair with no value is a group of its own."""
     known: dict[str | int, int] = {}
     return np.array([known.setdefault(value or row, len(known)) for row, value in enumerate(values)])
 
@@ -101,6 +101,6 @@ def _crossed(groupings: Sequence[Numbers]) -> Numbers:
 
 
 def _summing(numbers: Numbers) -> sparse.csr_array:
-    """Scaled up for the mean that was taken out of the terms, as dividing by n - 1 does for independent ones."""
+    """A matrix that sums terms by group, with the small-sample correction that n - 1 is for independent terms."""
     shrinkage = 1 - np.square(np.bincount(numbers) / len(numbers)).sum()
     return sparse.csr_array((np.full(len(numbers), (shrinkage or 1) ** -0.5), (numbers, np.arange(len(numbers)))))

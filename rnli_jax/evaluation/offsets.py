@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data.labels import Labelled, class_map, scoring_space, to_classes
+from rnli_jax.evaluation.metrics import macro_f1
 
 _LEAST_GAIN = 1e-12
 _LEAST_GAP = 1e-9
@@ -34,8 +35,8 @@ def tune_offsets(
     offsets = np.zeros(len(classes))
     if not finite.any():
         return offsets
-    hits, made = _tallies(answers[scores.argmax(axis=1)], truth)
-    reached = _quality(hits.sum(axis=0), made.sum(axis=0), support, metric)
+    given = answers[scores.argmax(axis=1)]
+    reached = _quality((given * truth).sum(axis=0), given.sum(axis=0), support, metric)
     while True:
         moves = [_best_move(scores + offsets, moved, answers, truth, support, metric) for moved in range(len(classes))]
         moved = int(np.argmax([quality for quality, _ in moves]))
@@ -46,17 +47,9 @@ def tune_offsets(
         offsets[moved] += step
 
 
-def _tallies(given: NDArray[np.int32], truth: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """From one-hot answers and labels: what each pair adds to each class's hits, and to its predictions."""
-    return given * truth, given
-
-
 def _quality(hits: NDArray[np.integer], made: NDArray[np.integer], support: NDArray[np.integer], metric: str) -> Any:
-    """The metric, from counts whose last axis is the class."""
-    if metric == "accuracy":
-        return hits.sum(axis=-1) / support.sum()
-    present = support > 0
-    return (2 * hits[..., present] / (made + support)[..., present]).mean(axis=-1)
+    """The metric, from each class's correct predictions, all its predictions and its pairs."""
+    return hits.sum(axis=-1) / support.sum() if metric == "accuracy" else macro_f1(hits, made, support)
 
 
 def _best_move(
@@ -75,11 +68,10 @@ def _best_move(
     margins = rivals.max(axis=1) - scores[:, moved]
     order = np.argsort(margins, kind="stable")
     margins, truth = margins[order], truth[order]
-    before = _tallies(answers[rivals.argmax(axis=1)[order]], truth)
-    after = _tallies(np.broadcast_to(answers[moved], truth.shape), truth)
-    hits, made = (
-        np.vstack([old.sum(axis=0), new - old]).cumsum(axis=0) for old, new in zip(before, after, strict=True)
-    )
+    given = answers[rivals.argmax(axis=1)[order]]
+    changes = answers[moved] - given
+    made = np.vstack([given.sum(axis=0), changes]).cumsum(axis=0)
+    hits = np.vstack([(given * truth).sum(axis=0), changes * truth]).cumsum(axis=0)
 
     edges = np.concatenate([[margins[0] - 2], margins, [margins[-1] + 2]])
     steps = (edges[:-1] + edges[1:]) / 2

@@ -24,14 +24,14 @@ def selection_names(record: Record, member: int, rows: Iterable[Row], test: str 
             roles.setdefault(role, {}).setdefault(row["data"], row["fingerprint"])
     select, tests = roles["select"], roles["test"]
     own = [name for name in (*select, *tests, *roles.get(ADDED, ())) if name == selection_split(test)]
-    # One that goes with a certain test set is there for that set, unless it is all that there is to go by.
+    # A selection set that belongs to one test set is reserved for it, unless there is no other.
     reserved = set(map(selection_split, [*tests, *record.absent])) if test or len(select) > 1 else set()
     general = (name for name in select if name not in reserved and select[name] not in tests.values())
     return [*own[:1], *general, *roles["dev"]]
 
 
 def merit(rows: Sequence[Row], metric: str) -> tuple[bool, bool, float]:
-    """Of one setting, from its seeds' rows. One that gives one answer, or has diverged, wins only if all are so."""
+    """A setting's sort key, from its seeds' rows. One that predicts one class or has diverged ranks last."""
     mean = round(statistics.fmean(row[metric] for row in rows), 9)  # rounding must not break a tie
     return not any(map(is_one_class, rows)), not any(row["diverged"] for row in rows), mean
 

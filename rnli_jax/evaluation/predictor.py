@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from scipy import special
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import report_dropped
@@ -22,7 +23,7 @@ class Prediction(TypedDict):
 
 
 class Predictor:
-    """What `load` returns.
+    """Predicts labels with one trained member. `load` returns one.
 
     Attributes:
         member: The member's method, seed and swept settings, as in `results.json`.
@@ -45,7 +46,7 @@ class Predictor:
         return self._predict(Dataset.from_pairs(pairs))
 
     def predict_data(self, data: str | os.PathLike[str] | Dataset) -> list[Prediction]:
-        """The same for every row of a SPEC, whatever its label, with the `id` of each that has one."""
+        """Predicts every row of a SPEC, labelled or not, with the `id` of each that has one."""
         dataset = data if isinstance(data, Dataset) else load_rows(os.fspath(data))
         ids = dataset.pairs.ids or [""] * len(dataset)
         return [{"id": name, **each} if name else each for name, each in zip(ids, self._predict(dataset), strict=True)]
@@ -55,10 +56,9 @@ class Predictor:
         logits = self._loaded.scorer.logits(self._loaded.weights, data)[0].astype(np.float64)
         if not np.isfinite(logits).all():
             raise UserError(f"{self._run.record.label(self._index)} has diverged: its outputs are not finite.")
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return [
             {"label": self.labels[row.argmax()], "probabilities": dict(zip(self.labels, row.tolist(), strict=True))}
-            for row in odds / odds.sum(axis=1, keepdims=True)
+            for row in special.softmax(logits, axis=1)
         ]
 
 

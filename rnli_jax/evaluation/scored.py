@@ -1,4 +1,4 @@
-"""The outputs of some members of a block on one set: as rows of results, and in the run folder."""
+"""The logits of some members on one set, as rows of results and as files in the run folder."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from rnli_jax.training.progress import Progress
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scored:
-    """The last four count what was left out or cut short.
+    """The `(members, pairs, classes)` logits on one set, with counts of what was left out or truncated.
 
     Attributes:
         cut: The set's sentences that lost tokens to the length limit. `cut_in_training` are the training set's.

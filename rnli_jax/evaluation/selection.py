@@ -15,7 +15,7 @@ from rnli_jax.util.errors import UserError
 def choose_member(
     run: StoredRun, member: int | str | None = None, select_on: str | None = None, select_by: str | None = None
 ) -> int:
-    """Says which it is, and why.
+    """The index of the member to use, with a note of why it was chosen.
 
     Args:
         select_on: A SPEC to pick on, in place of the run's own selection set.
@@ -48,7 +48,7 @@ def choose_member(
 
 
 def default_member(run: StoredRun) -> int | None:
-    """The one that `choose_member` takes unasked, if it takes any."""
+    """The member that `choose_member` takes by default, or None if it cannot choose."""
     try:
         with console.muted():
             return choose_member(run)
@@ -83,7 +83,7 @@ def _lost(run: StoredRun, member: int) -> str:
 
 
 def _stored_rows(run: StoredRun) -> list[Row]:
-    """Those of the members whose checkpoints are gone count too, or the best of the rest would pass for the best."""
+    """All stored rows, with those of members that lost their checkpoints, since the best may be one of them."""
     rows = [row for block, progress in run.blocks for row in run.stored_rows(block, progress.step)]
     lost = (
         results.finished_results(block, run.record) for block in run.folder.blocks() if block.members[0] in run.lost
@@ -92,7 +92,7 @@ def _stored_rows(run: StoredRun) -> list[Row]:
 
 
 def _own_rows(run: StoredRun, measure: str) -> dict[int, Row]:
-    """On the first of the run's selection sets that all its members share."""
+    """Each member's row on the first selection set that all members share."""
     provenances = [run.record.provenance(member).sets for member in run.progress]
     stored, first = _stored_rows(run), min(run.progress)
     for name in selection_names(run.record, first, (row for row in stored if row["index"] == first)):
@@ -120,7 +120,7 @@ def _own_rows(run: StoredRun, measure: str) -> dict[int, Row]:
 
 
 def _rows_on(run: StoredRun, spec: str) -> dict[int, Row]:
-    """From the stored results where they cover every member, so that the data need not be at hand."""
+    """Each member's row on a SPEC. Stored rows are used if they cover every member, so the data may be absent."""
     stored = _stored_rows(run)
     try:
         dataset = own_part(load_labelled(spec), "dev")

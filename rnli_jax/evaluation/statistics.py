@@ -1,4 +1,4 @@
-"""The one interval and the one test behind every figure. docs/report.md explains them.
+"""The confidence interval and significance test behind every figure. docs/report.md explains them.
 
 Both the seeds and the test pairs are random, and they are crossed: every seed answers the same pairs.
 """
@@ -27,7 +27,7 @@ class Sample:
 
     Attributes:
         values: `(seeds,)`, as shares.
-        terms: `(seeds, pairs)`: what each pair adds to a seed's value, less what it would on average.
+        terms: `(seeds, pairs)`: each pair's centred contribution to a seed's value.
         fixed: Whether the model has no seed, as a constant answer or a convex fit has none.
     """
 
@@ -37,7 +37,7 @@ class Sample:
 
     @classmethod
     def of(cls, correct: NDArray[np.bool_], *, fixed: bool = False) -> "Sample":
-        """The accuracies, from which pairs each seed got right."""
+        """Each seed's accuracy, from a `(seeds, pairs)` mask of correct predictions."""
         values = correct.mean(axis=1)
         return cls(values, (correct - values[:, None]) / correct.shape[1], fixed)
 
@@ -47,12 +47,12 @@ class Sample:
 
 @dataclasses.dataclass(frozen=True)
 class Difference:
-    """One accuracy less another, in points.
+    """The difference between two accuracies, in points.
 
     Attributes:
-        interval: At 95%, uncorrected. Unless `testable`, it leaves out the luck of a single seed.
+        interval: At 95%, uncorrected. Unless `testable`, it ignores the variance between seeds.
         p: Two-sided, for this difference alone. It is 1 unless `testable`.
-        corrected_p: For the family that `corrected` was given. Until then, the family is this one.
+        corrected_p: After Holm's correction by `corrected`. Until then it equals `p`.
         testable: Whether each side has at least two seeds, or needs none.
     """
 
@@ -68,10 +68,10 @@ class Difference:
 
 
 def _variance(samples: Sequence[Sample], groups: Groups) -> tuple[float, float]:
-    """Of the sum of the samples' means, with its degrees of freedom.
+    """The variance of the sum of the samples' means, and its degrees of freedom.
 
-    The seeds give one part, as in Welch's test, and the choice of pairs gives another. Both hold the luck of one seed
-    on one group of pairs, so that is taken out of the second.
+    The seeds give one part, as in Welch's test, and the choice of pairs gives another. Both include the
+    interaction of seeds and groups of pairs, so that is subtracted from the second.
     """
     terms = np.sum([sample.terms.mean(axis=0) for sample in samples], axis=0)
     by_pairs = float(groups.variance(terms[:, None])[0])
@@ -91,7 +91,7 @@ def _variance(samples: Sequence[Sample], groups: Groups) -> tuple[float, float]:
 
 
 def interval(sample: Sample, groups: Groups) -> tuple[float, float]:
-    """Of a mean accuracy, at 95%, in percent: Wilson's, for as many independent pairs as would vary as much."""
+    """Wilson's 95% interval for a mean accuracy, in percent, at the effective sample size."""
     share = float(sample.values.mean())
     variance, freedom = _variance([sample], groups)
     # If every answer is right, or wrong, nothing shows how alike a group's pairs are. Each group then counts once.
@@ -115,12 +115,12 @@ def _tested(samples: Sequence[Sample], groups: Groups) -> Difference:
 
 
 def difference(ours: Sample, theirs: Sample, groups: Groups) -> Difference:
-    """Between two models on one set."""
+    """The difference between two models on one set."""
     return _tested([ours, -theirs], groups)
 
 
 def change(after: Sample, before: Sample, groups: Groups) -> Difference:
-    """Between the same seeds of one model on two sets. `groups` has the pairs of `after`, then those of `before`."""
+    """The difference between two sets for the same seeds. `groups` has the pairs of `after`, then of `before`."""
     return _tested([Sample(after.values - before.values, np.hstack([after.terms, -before.terms]))], groups)
 
 

@@ -1,4 +1,4 @@
-"""Fresh classifiers on fixed vectors. They stop on a held-out part of their training data, and see no other set."""
+"""Probing classifiers on frozen vectors. They stop early on a held-out part of their training data."""
 
 import functools
 from typing import Any, NamedTuple
@@ -65,7 +65,7 @@ def fit_and_predict(
     classes: int,
     scored: NDArray[np.float32],
 ) -> dict[str, Fitted]:
-    """Each kind's logits for the `scored` vectors, once it has been fitted to the others."""
+    """Fits each kind of probe to `vectors`, and returns its logits for the `scored` vectors."""
     # An encoder can fool its adversary by shrinking a feature. Standardizing undoes that.
     mean, spread = vectors.mean(axis=0), np.maximum(vectors.std(axis=0), _SMALLEST_SPREAD)
     standard, standard_scored = (jnp.asarray((each - mean) / spread) for each in (vectors, scored))

@@ -16,13 +16,15 @@ from rnli_jax.evaluation.statistics import Sample, corrected, difference
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.base import PairModel
 from rnli_jax.probe import encoders
-from rnli_jax.probe.task import Outcome, Task
+from rnli_jax.probe.task import ProbeResult, ProbeTask
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
 
-def _own_heads(run: StoredRun, member: int, params: Any, task: Task, vectors: NDArray[np.float32]) -> float | None:
-    """The mean accuracy of whatever guessed from the hypothesis in training, if anything did."""
+def _adversary_accuracy(
+    run: StoredRun, member: int, params: Any, task: ProbeTask, vectors: NDArray[np.float32]
+) -> float | None:
+    """The mean accuracy of the member's adversaries or bias models, if it has any."""
     method, scored = run.method(member), task.scored
     if method.needs_random_premises:
         others, loaded = scored.premises.take(np.random.default_rng(0).permutation(len(scored))), run.load([member])
@@ -32,10 +34,12 @@ def _own_heads(run: StoredRun, member: int, params: Any, task: Task, vectors: ND
     return statistics.fmean(metrics.accuracies(np.stack(guesses), run.record.provenance(member).classes, scored))
 
 
-def _tasks(run: StoredRun, members: Sequence[int], train: str | None, data: str | None, pairs: int) -> dict[int, Task]:
-    """Members that read the same data in the same way share one."""
+def _tasks(
+    run: StoredRun, members: Sequence[int], train: str | None, data: str | None, pairs: int
+) -> dict[int, ProbeTask]:
+    """Each member's task. Members with the same data and length limit share one."""
     firsts: dict[tuple[int, int], int] = {}
-    task = functools.cache(lambda member: Task.of(run, member, train, data, pairs))
+    task = functools.cache(lambda member: ProbeTask.of(run, member, train, data, pairs))
     keys = ((run.record.member_provenances[each], run.record.members[each]["model.max_length"]) for each in members)
     return {member: task(firsts.setdefault(key, member)) for member, key in zip(members, keys, strict=True)}
 
@@ -49,7 +53,7 @@ def probe(
     tasks, rows, right = _tasks(run, members, train, data, pairs), {}, {}
 
     @functools.cache
-    def untrained(task: Task, model: PairModel, seed: int) -> Outcome:
+    def untrained(task: ProbeTask, model: PairModel, seed: int) -> ProbeResult:
         params = encoders.untrained_weights(model, seed, task.train)
         return task.probe(model, params, task.scored_vectors(model, params))
 
@@ -71,7 +75,7 @@ def probe(
             "data": task.scored.name,
             "n": len(task.scored),
             "majority": 100 * int(np.bincount(trained.best.gold).max()) / len(task.scored),
-            "adversary": _own_heads(run, member, params, task, vectors),
+            "adversary": _adversary_accuracy(run, member, params, task, vectors),
             "probe": task.figures(trained),
             "untrained": task.figures(control),
         }

@@ -1,15 +1,14 @@
-"""What a probe is fitted and scored on, and how one encoder fares there."""
+"""The data that a probe is fitted and scored on, and the probing of one encoder."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from rnli_jax.audit import verdict
-from rnli_jax.audit.classifier import Guesses
+from rnli_jax.audit.classifier import Predictions
 from rnli_jax.data import format1, splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
@@ -30,16 +29,15 @@ from rnli_jax.util.settings import AUTO
 _STOPPING_SEED = -1
 
 
+class ProbeResult(NamedTuple):
+    """The probes' predictions on one encoder. `best` are those of the probe with the lower held-out loss."""
+
+    predictions: dict[str, Predictions]
+    best: Predictions
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class Outcome:
-    """Of the fresh classifiers on one encoder. `best` is the one that did better on its own held-out pairs."""
-
-    guesses: dict[str, Guesses]
-    best: Guesses
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Task:
+class ProbeTask:
     """The pairs to fit on, which are some `rows` of a training set, and the pairs to score."""
 
     train: Encoded
@@ -49,7 +47,7 @@ class Task:
     groups: Groups
 
     @classmethod
-    def of(cls, run: StoredRun, member: int, train_spec: str | None, data_spec: str | None, pairs: int) -> "Task":
+    def of(cls, run: StoredRun, member: int, train_spec: str | None, data_spec: str | None, pairs: int) -> "ProbeTask":
         train, scored = _sets(run, member, train_spec, data_spec)
         for classes in (run.record.provenance(member).classes, label_space(train)):
             check_labels(classes, scored)
@@ -60,42 +58,39 @@ class Task:
         held_out = splits.held_out_rows(train.take(rows), {"dev": splits.HELD_OUT_SHARE}, _STOPPING_SEED)["dev"]
         return cls(run.encode(train, member), rows, held_out, run.encode(scored, member), Groups.of(scored.pairs))
 
-    def _labels(self, classes: Sequence[str]) -> NDArray[np.int32]:
-        return to_classes(self.train, classes)[self.rows]
-
     def scored_vectors(self, model: PairModel, params: Any) -> NDArray[np.float32]:
         return encoders.hypothesis_vectors(model, params, self.scored.table, self.scored.hypotheses)
 
-    def probe(self, model: PairModel, params: Any, scored_vectors: NDArray[np.float32]) -> Outcome:
+    def probe(self, model: PairModel, params: Any, scored_vectors: NDArray[np.float32]) -> ProbeResult:
         vectors = encoders.hypothesis_vectors(model, params, self.train.table, self.train.hypotheses.take(self.rows))
         classes = label_space(self.train)
-        labels = self._labels(classes)
+        labels = to_classes(self.train, classes)[self.rows]
         fitted = classifiers.fit_and_predict(vectors, labels, self.held_out, len(classes), scored_vectors)
         shares = np.bincount(labels, minlength=len(classes)) / len(labels)
-        guesses = {
-            kind: Guesses.of(special.softmax(each.logits, axis=1).T, shares, classes, self.scored)
+        predictions = {
+            kind: Predictions.of(special.softmax(each.logits, axis=1).T, shares, classes, self.scored)
             for kind, each in fitted.items()
         }
-        return Outcome(guesses, guesses[min(fitted, key=lambda kind: fitted[kind].held_out_loss)])
+        return ProbeResult(predictions, predictions[min(fitted, key=lambda kind: fitted[kind].held_out_loss)])
 
-    def figures(self, outcome: Outcome) -> dict[str, Any]:
-        """With the verdict that an audit would give."""
+    def figures(self, outcome: ProbeResult) -> dict[str, Any]:
+        """A probe's scores, with the verdict that an audit would give them."""
         best = outcome.best
         scores = verdict.scores(best, self.groups)
-        trained = np.bincount(self._labels(best.classes), minlength=len(best.classes))
+        trained = np.bincount(to_classes(self.train, best.classes)[self.rows], minlength=len(best.classes))
         found, *reasons = verdict.conclude(scores, trained[np.unique(best.gold)])
         return {
             "accuracy": scores.accuracy.score,
             "interval": list(scores.accuracy.interval),
             "balanced_accuracy": scores.balanced_accuracy.score,
-            **{kind: 100 * float(np.mean(~each.wrong)) for kind, each in outcome.guesses.items()},
+            **{kind: 100 * float(np.mean(~each.wrong)) for kind, each in outcome.predictions.items()},
             "verdict": found,
             "reasons": reasons,
         }
 
 
 def _sets(run: StoredRun, member: int, train_spec: str | None, data_spec: str | None) -> tuple[Dataset, Dataset]:
-    """Those that are named, or else the member's own training and dev sets."""
+    """The sets to fit and score on: those that are named, or else the member's training and dev sets."""
     train = None if train_spec is None else own_parts(load_labelled(training_spec(train_spec)))["train"]
     scored = None if data_spec is None else own_part(load_labelled(data_spec), "test")
     if train and scored:
@@ -112,7 +107,7 @@ def _sets(run: StoredRun, member: int, train_spec: str | None, data_spec: str | 
 
 
 def _own_sets(run: StoredRun, member: int) -> dict[str, Dataset]:
-    """Its training and dev sets. Other sets are read only if they took pairs from those."""
+    """Rebuilds a member's training and dev sets. Other sets are read only if they took pairs from those."""
     record, settings = run.record, run.record.members[member]
     spec = training_spec(settings["data.train"]) if record.revision else settings["data.train"]
     shaping = (AUTO, *(sibling_split(spec, "dev") or "").split("+"))

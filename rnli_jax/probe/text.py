@@ -9,11 +9,11 @@ from rnli_jax.reporting import terminal
 from rnli_jax.util.wording import listed, printable, value_text
 
 _FIGURES = ("majority", "adversary", "linear", "mlp", "untrained linear", "untrained mlp", "bias")
-_LEGEND = """adversary: what guessed from the hypothesis in training.
-linear, mlp: fresh classifiers on the frozen encoder.
-untrained: the same on an encoder with random weights.
-bias: an audit's verdict on whichever of the two did better on its own held-out pairs, and how that one compares with
-the untrained encoder's (a test over its setting's seeds, if there are several, corrected for the number of settings).
+_LEGEND = """adversary: the adversary or bias model that the member was trained with.
+linear, mlp: new probing classifiers on the frozen encoder.
+untrained: the same probes on an encoder with random weights.
+bias: the audit's verdict on the probe with the lower held-out loss, and whether it beats the untrained encoder's
+(tested over the setting's seeds, if there are several, and corrected for the number of settings).
 *: the member that predict, export and load would use."""
 
 

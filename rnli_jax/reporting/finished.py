@@ -27,19 +27,8 @@ from rnli_jax.runs.results import Row
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import as_list, value_text
 
-_SET_FIELDS = ("data", "fingerprint", "n")
-_ROW_FIELDS = (
-    *_SET_FIELDS,
-    "index",
-    "roles",
-    "accuracy",
-    "interval",
-    "majority",
-    "macro_f1",
-    "top_share",
-    "coverage",
-    "diverged",
-)
+_SCORE_FIELDS = ("accuracy", "interval", "majority", "macro_f1", "top_share")
+_ROW_FIELDS = ("data", "fingerprint", "n", "index", "roles", *_SCORE_FIELDS, "coverage", "diverged")
 _LONGEST_SLUG = 48
 PATH_KEYS = (*LOCATION_KEYS, "train.init_from")
 
@@ -93,7 +82,7 @@ class Score:
 
     @functools.cached_property
     def interval(self) -> tuple[float, float]:
-        """Of the mean accuracy, over both seeds and pairs."""
+        """The 95% interval of the mean accuracy, over both seeds and pairs."""
         if len(self.rows) > 1 and self.find_interval:
             return self.find_interval()
         ((low, high),) = (row["interval"] for row in self.rows)
@@ -109,14 +98,14 @@ class Score:
 
 
 class FinishedRun:
-    """Only reads the folder.
+    """A read-only view of a run's results and predictions.
 
     Attributes:
         select_by: The metric on which members are picked.
         titles: What to call each set that is trained or scored on, by its SPEC.
         short: Gives a name or a config value without the folders of its paths.
-        members: Those that have results. `missing` are the others.
-        sets: In the order in which results first name them.
+        members: The members that have results. `missing` are the others.
+        sets: The scored sets, in the order in which results first name them.
         absent: The SPECs that were skipped, and that `rnli evaluate` has not added since.
     """
 
@@ -167,7 +156,7 @@ class FinishedRun:
         return ",".join(map(self.short, as_list(value)))
 
     def training_set(self, member: int) -> Mapping[str, Any]:
-        """Its `name`, its size `n` and the counts of its `labels`."""
+        """The `name`, size `n` and `labels` (counts) of a member's training set."""
         return self.record.provenance(member).sets["data.train"][0]
 
     def rows(self, member: int) -> Mapping[ScoredSet, Row]:
@@ -186,7 +175,7 @@ class FinishedRun:
         return Score(rows, lambda: interval(self.sample(members, scored), self.groups(scored)))
 
     def has_predictions(self, scored: ScoredSet) -> bool:
-        """An export has only its scores."""
+        """Whether the run holds a set's pairs and logits. An export has only its scores."""
         return not self.record.exported or self.folder.pairs(scored.fingerprint).exists()
 
     def is_absent(self, name: str) -> bool:
@@ -213,7 +202,7 @@ class FinishedRun:
         return metrics.predicted_classes(self.logits(member, scored), self.classes(member), self.space(member, scored))
 
     def correct(self, members: Members, scored: ScoredSet) -> NDArray[np.bool_]:
-        """`(members, pairs)`."""
+        """A `(members, pairs)` mask of the correct predictions."""
         return np.stack([self.predicted(member, scored) == self.gold(member, scored) for member in members])
 
     def sample(self, members: Members, scored: ScoredSet) -> Sample:
@@ -230,7 +219,7 @@ class FinishedRun:
         return predictions.load_pairs(self.folder, scored.fingerprint, scored.name)
 
     def _groups(self, *sets: ScoredSet) -> Groups:
-        """Of the pairs of one set after another."""
+        """The clusters of the pairs of these sets, concatenated."""
         return Groups.of(self.pairs(sets[0]) if len(sets) == 1 else Pairs.join(list(map(self.pairs, sets)), ""))
 
     def _read_logits(self, first_member: int, scored: ScoredSet) -> NDArray[np.float32]:

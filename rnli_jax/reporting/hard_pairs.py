@@ -1,4 +1,4 @@
-"""Test and selection sets on which the hypothesis misleads: a named one, or what the run's own guesser gets wrong."""
+"""Hard test and selection sets: a named one, or the pairs that the hypothesis-only members get wrong."""
 
 import dataclasses
 import functools
@@ -13,7 +13,7 @@ from rnli_jax.evaluation.statistics import Sample, interval
 from rnli_jax.reporting import selection
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 
-# By the corpus whose bias they turn against a model.
+# The published hard set for each training corpus.
 _HARD_SETS = {"snli": "snli_hard:test", "demo": "demo:unbiased"}
 # With fewer, picking would be mostly luck.
 _FEWEST_PAIRS = 50
@@ -40,7 +40,7 @@ class Subset:
         return Sample.of(self.run.correct(members, self.whole)[:, self.rows])
 
     def score(self, members: Members, logits: Sequence[NDArray[np.floating]] | None = None) -> Score:
-        """Of these members, or of other logits for the whole set, one array for each of them."""
+        """The score of these members on the subset, or of other `logits` for the whole set, one array a member."""
         own = [self.run.logits(member, self.whole) for member in members] if logits is None else logits
         pairs, classes = self.run.pairs(self.whole).take(self.rows, self.label), self.run.classes(members[0])
         stacked = np.stack(own)[:, self.rows]
@@ -49,23 +49,23 @@ class Subset:
         return Score(rows, lambda: interval(Sample.of(metrics.correct(stacked, classes, pairs)), self.groups))
 
 
-def hard_part(run: FinishedRun, scored: ScoredSet, guessers: Members) -> Subset | None:
+def hard_part(run: FinishedRun, scored: ScoredSet, hypothesis_only: Members) -> Subset | None:
     """The pairs that most of the hypothesis-only members get wrong, if there are enough."""
-    if not (guessers := run.scored_on(scored, guessers)):
+    if not (hypothesis_only := run.scored_on(scored, hypothesis_only)):
         return None
-    rows = np.flatnonzero(run.correct(guessers, scored).mean(axis=0) < 0.5)
+    rows = np.flatnonzero(run.correct(hypothesis_only, scored).mean(axis=0) < 0.5)
     return Subset(run, scored, rows, f"the hard pairs of {scored.label}") if len(rows) >= _FEWEST_PAIRS else None
 
 
-def hard_test_set(run: FinishedRun, source: ScoredSet, guessers: Members) -> Subset | None:
+def hard_test_set(run: FinishedRun, source: ScoredSet, hypothesis_only: Members) -> Subset | None:
     name = _HARD_SETS.get(selection.corpus_of(source.name.partition("+")[0]) or "")
     named = next((each for each in selection.sets_to_test(run) if each.untitled == name), None)
-    return Subset.all_of(run, named) if named else hard_part(run, source, guessers)
+    return Subset.all_of(run, named) if named else hard_part(run, source, hypothesis_only)
 
 
-def hard_selection_set(run: FinishedRun, hard: Subset, members: Members, guessers: Members) -> Subset | None:
-    """The set that would pick for it anyway, cut to its hard pairs if it is the dev set, which shares the bias."""
+def hard_selection_set(run: FinishedRun, hard: Subset, members: Members, hypothesis_only: Members) -> Subset | None:
+    """The selection set for a hard test set. The dev set shares the bias, so only its hard pairs are used."""
     if (on := selection.selection_set(run, hard.whole, members)) is None:
         return None
     biased = on in run.sets_as("dev", members)
-    return (hard_part(run, on, guessers) if biased else None) or Subset.all_of(run, on)
+    return (hard_part(run, on, hypothesis_only) if biased else None) or Subset.all_of(run, on)

@@ -10,7 +10,7 @@ from rnli_jax.runs.folder import BlockFolder, RunFolder
 
 
 def save_pairs(folder: RunFolder, fingerprint: str, pairs: Pairs) -> None:
-    """Ids are no part of a fingerprint, so the latest that a set has had replace those that are stored."""
+    """Stores a set's pairs. Ids are no part of a fingerprint, so new ids replace the stored ones."""
     stored = find_pairs(folder, fingerprint, pairs.name)
     if stored is not None and (pairs.ids is None or list(pairs.ids) == stored.ids):
         return
@@ -33,7 +33,7 @@ def load_pairs(folder: RunFolder, fingerprint: str, name: str) -> Pairs:
 
 
 def find_pairs(folder: RunFolder, fingerprint: str, name: str) -> Pairs | None:
-    """None if they are missing or damaged."""
+    """The stored pairs, or None if they are missing or damaged."""
     try:
         return load_pairs(folder, fingerprint, name) if folder.pairs(fingerprint).exists() else None
     except storage.DamagedError:
@@ -54,7 +54,7 @@ def save_logits(block: BlockFolder, fingerprint: str, logits: NDArray[np.float32
 
 
 def load_logits(block: BlockFolder, fingerprint: str) -> NDArray[np.float32]:
-    """`(members of the block, pairs, classes)`."""
+    """A block's `(members, pairs, classes)` logits on one set."""
     path = block.logits(fingerprint)
     version, logits = storage.read_arrays(path, "format", "logits")
     storage.check_format({"format": version.tolist()}, path)

@@ -30,7 +30,7 @@ def save(folder: RunFolder, seen: Seen) -> None:
 
 
 def find(folder: RunFolder, provenance: Provenance, kind: str) -> Seen | None:
-    """The pairs that it was `trained` on, or that were trained on `earlier`. None unless they are there and whole."""
+    """The recorded `trained` or `earlier` pairs, or None if their file is missing or damaged."""
     seen = _read(folder, provenance.seen[kind]) if provenance.seen else None
     return seen and dataclasses.replace(seen, unknown=kind == "earlier" and provenance.earlier_unknown)
 
@@ -46,7 +46,7 @@ def _read(folder: RunFolder, digest: str) -> Seen | None:
 
 
 def seen_by(folder: RunFolder, record: Record, members: Iterable[int], at_hand: Sequence[Dataset] = ()) -> Seen:
-    """What any of these members, or the weights that it started from, was trained on.
+    """The pairs that any of these members, or its initial weights, was trained on.
 
     Args:
         at_hand: Sets in which to look for the training data too, if the run has no record of it.
@@ -55,7 +55,7 @@ def seen_by(folder: RunFolder, record: Record, members: Iterable[int], at_hand: 
     for member in {record.member_provenances[each]: each for each in members}.values():
         trained, earlier = (find(folder, record.provenance(member), kind) for kind in ("trained", "earlier"))
         with console.muted():
-            parts.append(trained or _found_again(folder, record, member, load, at_hand))
+            parts.append(trained or _recover_trained(folder, record, member, load, at_hand))
             parts.append(earlier or _seen_by_source(folder, record, member, at_hand))
     if (seen := Seen.union(parts)).unknown:
         console.warn(f"{folder} has no record of some pairs that it was trained on, and that data is not at hand.")
@@ -63,7 +63,7 @@ def seen_by(folder: RunFolder, record: Record, members: Iterable[int], at_hand: 
 
 
 def _load_if_at_hand(spec: str) -> Dataset | None:
-    """Nothing is downloaded for this."""
+    """Loads a SPEC if it is on this machine, without downloading anything."""
     try:
         corpora = (part for part in parse_spec(spec) if isinstance(part, NamedPart) and part.corpus in CORPORA)
         return load_labelled(spec) if all(named.find_split(part.corpus, part.split) for part in corpora) else None
@@ -71,10 +71,10 @@ def _load_if_at_hand(spec: str) -> Dataset | None:
         return None
 
 
-def _found_again(
+def _recover_trained(
     folder: RunFolder, record: Record, member: int, load: Callable[[str], Dataset | None], at_hand: Sequence[Dataset]
 ) -> Seen:
-    """Exactly, from a set that is the training data or starts with it.
+    """Recovers the training pairs of a run that did not record them, from a set that starts with its data.
 
     Failing that, a set that has some of the held-out pairs came from the same file, and all its others count as seen.
     """

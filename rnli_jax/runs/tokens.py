@@ -3,13 +3,8 @@
 import copy
 from typing import TypeVar
 
-import numpy as np
-
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.labels import with_two_way_neutral
-from rnli_jax.data.pairs import NO_LABEL
-from rnli_jax.data.sources import load_dataset
-from rnli_jax.data.spec import parse_spec
+from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, VERSION
 from rnli_jax.data.vectors import StoredVectors
 from rnli_jax.runs.record import Provenance
@@ -26,7 +21,7 @@ def tokenizer_of(provenance: Provenance) -> int:
 
 
 def source_for(provenance: Provenance, source: _Source) -> _Source:
-    """A tokenizer that does not normalize text goes with vectors that are found only as they are spelt."""
+    """The vector source to use. For a tokenizer that does not normalize text, words match only as spelt."""
     if provenance.tokenizer == TREEBANK_ONLY and isinstance(source, StoredVectors):
         source = copy.copy(source)  # members with another tokenizer may share it
         source.other_forms = {}
@@ -34,8 +29,5 @@ def source_for(provenance: Provenance, source: _Source) -> _Source:
 
 
 def load_labelled_with(tokenizer: int, spec: str) -> Dataset:
-    """Split part by part, before any pair is left out. That orders the words, and so the rows of trained vectors."""
     with console.muted():
-        parts = [load_dataset(part.spec).tokenized_by(tokenizer) for part in parse_spec(spec)]
-    whole = Dataset.join(parts, parts[0].name if len(parts) == 1 else spec)
-    return with_two_way_neutral(whole, "not_entailment").take(np.flatnonzero(whole.labels != NO_LABEL))
+        return load_labelled(spec, tokenizer)

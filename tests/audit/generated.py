@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rnli_jax.audit.classifier import Classifier
+from rnli_jax.audit.classifier import SentenceClassifier
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.pairs import Pairs
@@ -30,4 +30,4 @@ def planted(rows, word, label, every=1):
 
 
 def hard_rows(train, scored):
-    return Classifier.fit(train, "hypotheses").guess(scored).wrong
+    return SentenceClassifier.fit(train, "hypotheses").predict(scored).wrong

@@ -3,17 +3,17 @@ import pytest
 from scipy import optimize, sparse
 
 from rnli_jax.audit import regression, words
-from rnli_jax.audit.classifier import Classifier
+from rnli_jax.audit.classifier import SentenceClassifier
 from rnli_jax.data.sources import load_dataset
 from tests.audit.generated import NOT, C, E, N, dataset, hard_rows, noise, planted
 
 
 def test_features_are_the_known_words_and_recurring_bigrams():
     train = dataset([("p", "A b", E), ("p", "a b c", E)])
-    featurizer = words.Featurizer.of(train)
-    bigrams = words.recurring_bigrams(featurizer.encode(train.words, train.hypotheses), len(featurizer))
+    ids = words.word_ids(train)
+    bigrams = words.recurring_bigrams(words.encode(ids, train.words, train.hypotheses), len(ids))
     test = dataset([("p", text, E) for text in ("a B b", "", "new a b", "b a")])
-    found = words.features(featurizer.encode(test.words, test.hypotheses), len(featurizer), bigrams).toarray()
+    found = words.features(words.encode(ids, test.words, test.hypotheses), len(ids), bigrams).toarray()
     # The columns are a, b, c, p, "a b", and "a" at the start.
     assert found.tolist() == [[1, 1, 0, 0, 1, 1], [0] * 6, [1, 1, 0, 0, 1, 0], [1, 1, 0, 0, 0, 0]]
 
@@ -28,8 +28,8 @@ def test_the_fit_is_the_penalised_optimum():
 
 def test_the_penalty_is_strong_for_noise_and_weak_for_a_cue():
     rows = noise(600, 0, {E: 0.5, C: 0.5})
-    assert Classifier.fit(dataset(rows), "hypotheses").penalty >= 30
-    assert Classifier.fit(dataset(planted(rows, "never", C)), "hypotheses").penalty <= 1
+    assert SentenceClassifier.fit(dataset(rows), "hypotheses").penalty >= 30
+    assert SentenceClassifier.fit(dataset(planted(rows, "never", C)), "hypotheses").penalty <= 1
 
 
 def test_the_penalty_is_chosen_on_a_sample_and_the_weights_are_fitted_on_all(monkeypatch):

@@ -6,13 +6,15 @@ import pytest
 
 from rnli_jax.audit import analysis
 from rnli_jax.audit.analysis import run_audit
-from rnli_jax.audit.sets import Sets, load_sets
+from rnli_jax.audit.sets import AuditSets, load_sets
 from rnli_jax.data.inputs import load_labelled
 from tests.audit.generated import NOT, C, E, N, dataset, noise, planted
 
 
 def audit_of(train, test):
-    return run_audit(Sets(train, {"train": train, "test": test}, {"train": "given", "test": "given"}, {})).to_json()
+    return run_audit(
+        AuditSets(train, {"train": train, "test": test}, {"train": "given", "test": "given"}, {})
+    ).to_json()
 
 
 def test_a_bias_in_the_premise_is_told_apart():

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 from rnli_jax.audit import statistics, verdict
-from rnli_jax.audit.classifier import Guesses
+from rnli_jax.audit.classifier import Predictions
 from rnli_jax.audit.cues import find_cues
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import interval
@@ -55,8 +55,8 @@ def test_the_association_has_the_variance_of_all_permutations():
 
 
 def test_one_lucky_guess_of_a_rare_label_is_no_association():
-    rare, guessed = (np.arange(500)[:, None] < count for count in (1, 20))
-    assert statistics.association_p(guessed.astype(float), rare.astype(float), independent(500)) > 0.2
+    rare, predicted = (np.arange(500)[:, None] < count for count in (1, 20))
+    assert statistics.association_p(predicted.astype(float), rare.astype(float), independent(500)) > 0.2
 
 
 def test_cues_have_binomial_p_values_corrected_for_every_word_and_label():
@@ -83,14 +83,14 @@ def test_a_repeated_hypothesis_neither_makes_a_cue_nor_hides_one():
 
 
 @pytest.mark.parametrize(
-    ("count", "size", "rare", "guessed"),
+    ("count", "size", "rare", "predicted"),
     [(12, 1, 0.5, 0.5), (200, 1, 0.05, 0.9), (40, 8, 0.5, 0.5), (60, 5, 0.1, 0.85)],
     ids=["tiny", "skewed", "grouped", "grouped and skewed"],
 )
-def test_guesses_that_know_nothing_seldom_beat_a_constant(count, size, rare, guessed):
+def test_guesses_that_know_nothing_seldom_beat_a_constant(count, size, rare, predicted):
     rng, hypotheses, alarms = np.random.default_rng(0), np.repeat(np.arange(count), size), 0
     for _ in range(150):
-        gold, guess = ((rng.random(count) < share).astype(int)[hypotheses] for share in (rare, guessed))
-        found = verdict.scores(Guesses("ab", gold, guess, guess), groups_of(np.arange(len(gold)), hypotheses))
+        gold, guess = ((rng.random(count) < share).astype(int)[hypotheses] for share in (rare, predicted))
+        found = verdict.scores(Predictions("ab", gold, guess, guess), groups_of(np.arange(len(gold)), hypotheses))
         alarms += found.accuracy.beats_constant or found.balanced_accuracy.beats_constant
     assert alarms <= 5

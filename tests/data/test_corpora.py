@@ -9,7 +9,7 @@ import pytest
 
 from rnli_jax.data import named
 from rnli_jax.data.corpora import CORPORA
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.util.errors import AbsentData, UserError
 from tests.data.writers import as_csv, as_zip, rows_of
@@ -52,7 +52,7 @@ def real(reference_dir):
             with pytest.MonkeyPatch.context() as patch:
                 patch.setenv("RNLI_DATA_DIR", str(reference_dir / "data"))
                 name, split = spec.split(":")
-                request = Request()
+                request = ReadRequest()
                 loaded[spec] = named.read_split(name, split, named.fetch_split(name, split), request)
                 assert not request.warnings
         return loaded[spec]

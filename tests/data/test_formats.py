@@ -12,7 +12,7 @@ import pytest
 
 from rnli_jax.data.files import MAX_LINE_BYTES, TextFile
 from rnli_jax.data.readers import read_pairs
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.util.errors import UserError
 from tests.data.writers import (
@@ -353,4 +353,4 @@ def test_a_file_past_the_largest_size_is_refused_unread(tmp_path):
     with (tmp_path / "pairs.csv").open("wb") as stream:
         stream.truncate((8 << 30) + 1)
     with pytest.raises(UserError, match="limit of 8 GiB"):
-        read_pairs(TextFile(tmp_path / "pairs.csv"), Request())
+        read_pairs(TextFile(tmp_path / "pairs.csv"), ReadRequest())

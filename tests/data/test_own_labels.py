@@ -102,6 +102,7 @@ def test_a_set_may_share_a_word_with_nli(read, labels):
     [
         (["Pro", "Con", 3], "", "3"),
         (["Pro", "Con", "N/A"], "", "N/A"),
+        (["Con", "Pro\0"], "", r"Pro\\x00"),
         ([["Pro"], ["Con"]], "", r"\['Pro'\]"),
         ([0, 1, "Pro"], ":labels=different/duplicate", "Pro"),
         (["e", "n", "c", "x"], "", "x"),
@@ -127,6 +128,12 @@ def test_a_likely_typo_gets_a_warning_with_both_remedies(read):
     merge, keep = re.findall(r"(:labels=\S+)\.", read.warnings)
     assert (read.pairs(content, merge).label_names, read.warnings) == (("Off topic", "Pro"), "")
     assert (len(read.pairs(content, keep).label_names), read.warnings) == (3, "")
+
+
+@pytest.mark.parametrize("typo", ["Pro.", "Por", "Pro (unsure)"])
+def test_a_typo_is_noticed_in_a_small_file(read, typo):
+    read(file_of(["Pro", "Con", "Pro", "Con", typo]))
+    assert f"line 5: {typo!r} is read as a class of its own, but may be a typo of 'Pro'" in read.warnings
 
 
 def test_own_labels_can_be_renamed_to_nlis(read):
@@ -174,7 +181,7 @@ def test_a_mismatch_is_refused_before_training_and_names_both_sets(tmp_path, rol
         (stance, "demo:dev", "demo:dev has the labels 'entailment', .* but the model's are 'Con' and 'Pro'"),
         ("demo:train", other, "'Pro' and 'Spam', but the model's are 'entailment', 'neutral' and 'contradiction'"),
     ]:
-        with pytest.raises(UserError, match=message):
+        with pytest.raises(UserError, match=f"{message}.* --config.data.{role}="):
             load_inputs(settings(train=train, **{role: scored if role == "dev" else (scored,)}))
 
 

@@ -14,7 +14,7 @@ from rnli_jax.data import layouts
 from rnli_jax.data.files import TextFile
 from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.options import parse_options, typed
-from rnli_jax.data.records import Request, collect
+from rnli_jax.data.records import ReadRequest, collect
 from rnli_jax.data.spec import options_of, parse_spec
 from rnli_jax.util.errors import UserError
 from tests.data import writers
@@ -157,7 +157,7 @@ def test_a_damaged_file_gives_pairs_or_a_message_that_names_it(tmp_path, name):
             content[at : at + rng.choice([0, 1, 2, 2, 20])] = junk[: rng.randint(0, 2)]
         file.path.write_bytes(content)
         try:
-            collect(layout(file, Request(), "test"), file, Request())
+            collect(layout(file, ReadRequest(), "test"), file, ReadRequest())
         except UserError as error:
             refusals.append((attempt, str(error)))
     assert refusals[0][0] > 0  # the first attempt is the whole file

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from rnli_jax.data import readers, summary
 from rnli_jax.data.options import parse_options
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 
 NAMES = ("premise", "hypothesis", "label")
 
@@ -28,7 +28,7 @@ class Reader:
         self.folder, self.warnings = folder, ""
 
     def pairs(self, content, options="", name="pairs"):
-        path, request = self.folder / name, Request(parse_options(options))
+        path, request = self.folder / name, ReadRequest(parse_options(options))
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         pairs = readers.read_pairs(readers.files_to_read(path, request.options)[0], request)
         self.warnings = " ".join(request.warnings)

@@ -1,8 +1,8 @@
 """CSV and TSV.
 
-There are two habits of quoting. Spreadsheets and CSV libraries enclose fields in quotation marks, while corpora
+There are two quoting styles. Spreadsheets and CSV libraries enclose fields in quotation marks, while corpora
 write one row a line and mean the marks as text. Where that matters the table is read both ways, and the reading
-that holds together is kept.
+in which every row fits the header is kept.
 """
 
 import contextlib
@@ -15,13 +15,21 @@ from typing import Any
 
 from rnli_jax.data.decoding import filled_lines, text_lines
 from rnli_jax.data.files import MAX_LINE_BYTES, TextFile
-from rnli_jax.data.formats.header import SEARCHED_ROWS, Header, NoHeaderError, Row, assume_header, find_header, is_label
+from rnli_jax.data.formats.header import (
+    SEARCHED_ROWS,
+    Header,
+    NoHeaderError,
+    TableRow,
+    assume_header,
+    find_header,
+    is_label,
+)
 from rnli_jax.data.label_names import label_key
 from rnli_jax.data.options import SEPARATORS
-from rnli_jax.data.records import Record, Request
+from rnli_jax.data.records import RawPair, ReadRequest
 
 _ANNOTATOR = re.compile(r"label_?\d+", re.IGNORECASE)
-_DOUBT = "a quotation mark may be text, or may open a field of several lines"
+_AMBIGUOUS_QUOTE = "a quotation mark may be text, or may open a field of several lines"
 _CSV_FAULTS = {
     "unexpected end": "a quotation mark opens a field, and none closes it.",
     "expected after": "text follows the quotation mark that closes a field.",
@@ -30,13 +38,13 @@ _CSV_FAULTS = {
 
 
 class _ShapeError(Exception):
-    """Why the table does not hold together under one habit of quoting."""
+    """Why the rows do not fit the header under one quoting style."""
 
     def __init__(self, line: int, cause: str) -> None:
         self.line, self.cause = line, cause
 
 
-def read_delimited(file: TextFile, text: str, request: Request) -> list[Record]:
+def read_delimited(file: TextFile, text: str, request: ReadRequest) -> list[RawPair]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     text = re.sub('\n\ufeff(?="\\w)', "\n", text)  # a quoted header again, where files were joined with `cat`
     separator, header = _find_layout(file, text, request)
@@ -52,25 +60,25 @@ def read_delimited(file: TextFile, text: str, request: Request) -> list[Record]:
 @dataclasses.dataclass(frozen=True)
 class _Table:
     file: TextFile
-    request: Request
+    request: ReadRequest
     separator: str
     header: Header
     lines: Sequence[str]
 
-    def read_literal(self) -> list[Record]:
-        """One row a line."""
+    def read_literal(self) -> list[RawPair]:
+        """Reads one row a line, with quotation marks as text."""
         records, width = [], self.header.width
         for number, cells in _split(self.lines, self.separator, self.header.number, csv.QUOTE_NONE):
             # Too wide, if only by empty cells, until its quotation marks are obeyed.
-            if len(cells) > width and len(_lone_row(self.lines[number - 1], self.separator)) == width:
+            if len(cells) > width and len(_split_line(self.lines[number - 1], self.separator)) == width:
                 raise self._wrong_width(number, cells)
             records.append(self._record(number, cells))
         return records
 
-    def read_quoted(self, *, strict: bool = False, wary: bool = False) -> list[Record]:
-        """If `wary`, a field of several lines may not hold what look like other rows."""
+    def read_quoted(self, *, strict: bool = False, wary: bool = False) -> list[RawPair]:
+        """Reads with CSV quoting. If `wary`, a field of several lines may not contain what look like other rows."""
         faults = []
-        for mend in _menders(self.separator):
+        for mend in _dialect_fixes(self.separator):
             records, multiline, lines = [], {}, list(map(mend, self.lines))
             try:
                 for number, cells in _split(
@@ -89,16 +97,16 @@ class _Table:
         opening = re.compile(rf'(?:^|{re.escape(self.separator)})\s*"')
         return any('"' in line and opening.search(line) for line in self.lines[self.header.number :])
 
-    def _refuse_merged_rows(self, multiline: Mapping[int, Sequence[str]], records: Sequence[Record]) -> None:
-        """Two stray quotation marks can pair up. Then several lines of one row each have every column and a label."""
+    def _refuse_merged_rows(self, multiline: Mapping[int, Sequence[str]], records: Sequence[RawPair]) -> None:
+        """Refuses a row of which several lines each have every column and a label: two stray marks paired up."""
         written = {record.label for record in records if isinstance(record.label, str)}
         labels = {*dict(self.request.options.labels), *map(label_key, written)} - {""}
         for number, lines in multiline.items():
             whole = (row for line in lines if len(row := line.split(self.separator)) >= len(self.header.names))
             if sum(any(is_label(cell) or label_key(cell) in labels for cell in row) for row in whole) > 1:
-                raise self.file.error(number, f"{_DOUBT}. Add :quotes=text or :quotes=csv.")
+                raise self.file.error(number, f"{_AMBIGUOUS_QUOTE}. Add :quotes=text or :quotes=csv.")
 
-    def _record(self, line: int, cells: Sequence[str]) -> Record:
+    def _record(self, line: int, cells: Sequence[str]) -> RawPair:
         width, label = len(self.header.names), self.header.columns.label
         if len(cells) != width:
             if self._ends_in_annotators(cells):
@@ -110,7 +118,7 @@ class _Table:
         return self.header.record(self.file, line, cells)
 
     def _ends_in_annotators(self, cells: Sequence[str]) -> bool:
-        """As in GLUE's SNLI: a field for each of the pair's annotators, however many, and then its label."""
+        """Whether a row ends in any number of annotators' labels and then the gold label, as in GLUE's SNLI."""
         names = self.header.names
         count = len(list(itertools.takewhile(_ANNOTATOR.fullmatch, reversed(names[:-1]))))
         votes = list(filter(None, cells[len(names) - 1 - count :]))
@@ -122,12 +130,14 @@ class _Table:
         return _ShapeError(line, f"the header has {len(self.header.names)} columns, but this row has {len(cells)}.")
 
 
-def _find_layout(file: TextFile, text: str, request: Request) -> tuple[str, Header]:
+def _find_layout(file: TextFile, text: str, request: ReadRequest) -> tuple[str, Header]:
     """The separator with which one of the first lines is a header, and that header."""
     lines = list(itertools.islice(filled_lines(text), SEARCHED_ROWS))
     separators = [request.options.separator] if request.options.separator else list(SEPARATORS.values())
     previews = {
-        separator: [Row(number, number, cells) for number, line in lines if any(cells := _lone_row(line, separator))]
+        separator: [
+            TableRow(number, number, cells) for number, line in lines if any(cells := _split_line(line, separator))
+        ]
         for separator in separators
     }
     width = len(request.options.columns or ())
@@ -151,7 +161,7 @@ def _find_layout(file: TextFile, text: str, request: Request) -> tuple[str, Head
     raise faults[0]
 
 
-def _with_row_numbers(file: TextFile, rows: Sequence[Row], request: Request) -> Header:
+def _with_row_numbers(file: TextFile, rows: Sequence[TableRow], request: ReadRequest) -> Header:
     """The header, moved one column on if it has no cell above the row numbers, as from R's `write.table`."""
     header = find_header(file, rows, request)
     body = [row.cells for row in rows if row.number > header.number]
@@ -164,10 +174,10 @@ def _with_row_numbers(file: TextFile, rows: Sequence[Row], request: Request) -> 
     ):
         return header
     request.warnings.append(f"{file} has one more column than its header, so the first is taken for row numbers.")
-    return find_header(file, [Row(header.number, header.number, ["", *header.names])], request)
+    return find_header(file, [TableRow(header.number, header.number, ["", *header.names])], request)
 
 
-def _read_either_way(table: _Table) -> list[Record]:
+def _read_either_way(table: _Table) -> list[RawPair]:
     is_tabbed = table.separator == "\t"
     try:
         literal = table.read_literal()
@@ -198,14 +208,14 @@ def _read_either_way(table: _Table) -> list[Record]:
         (one.place for one, after in itertools.pairwise(literal) if after.place not in starts), literal[-1].place
     )
     if not is_tabbed:
-        raise table.file.error(line, f"{_DOUBT}. Add :quotes=text or :quotes=csv.")
+        raise table.file.error(line, f"{_AMBIGUOUS_QUOTE}. Add :quotes=text or :quotes=csv.")
     table.request.warnings.append(
-        f"{table.file}, line {line}: {_DOUBT}. It is kept as text, unless you add :quotes=csv."
+        f"{table.file}, line {line}: {_AMBIGUOUS_QUOTE}. It is kept as text, unless you add :quotes=csv."
     )
     return literal
 
 
-def _shows_quoting(table: _Table, literal: Sequence[Record]) -> bool:
+def _shows_quoting(table: _Table, literal: Sequence[RawPair]) -> bool:
     """Whether a CSV writer made a tab-separated table in which marks only ever enclose whole fields."""
     marked = [text for text in _sentences(literal) if text.startswith('"')]
     if (
@@ -225,26 +235,26 @@ def _shows_quoting(table: _Table, literal: Sequence[Record]) -> bool:
     return like_excel
 
 
-def _sentences(records: Iterable[Record]) -> Iterator[str]:
+def _sentences(records: Iterable[RawPair]) -> Iterator[str]:
     return (text for record in records for text in (record.premise, record.hypothesis))
 
 
-def _lone_row(line: str, separator: str) -> list[str]:
-    """A line as a row of its own, since a title need not follow the table's rules."""
-    for mend in _menders(separator):
+def _split_line(line: str, separator: str) -> list[str]:
+    """Splits one line leniently, since a title need not follow the table's rules."""
+    for mend in _dialect_fixes(separator):
         with contextlib.suppress(_ShapeError):
             return next(_split([mend(line)], separator, 0), (0, []))[1]
     return [cell.strip() for cell in line.split(separator)]
 
 
-def _menders(separator: str) -> Sequence[Callable[[str], str]]:
-    """What makes a line of each dialect one of plain CSV. People type spaces after a closing mark."""
+def _dialect_fixes(separator: str) -> Sequence[Callable[[str], str]]:
+    """Functions that each rewrite one dialect as plain CSV: as is, spaces after a closing mark, backslashes."""
     padding = re.compile(rf'(?<!")("++)(?:(?!{re.escape(separator)})[^\S\r\n])++(?={re.escape(separator)}|\r?$)')
     return str, lambda line: padding.sub(r"\1", line), _doubled
 
 
 def _doubled(line: str) -> str:
-    """R's `write.table` and Spark put a backslash before a mark, where others double it."""
+    """Doubles each quotation mark that has a backslash before it, as R's `write.table` and Spark write them."""
     return line.replace('\\"', '""')
 
 

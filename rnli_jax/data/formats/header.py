@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rnli_jax.data.columns import Columns, MissingColumnError, column_key, find_columns, warn_if_unlabelled
 from rnli_jax.data.files import Place, TextFile
 from rnli_jax.data.label_names import nli_name
-from rnli_jax.data.records import REPEATED_HEADER, Record, Request, RowError
+from rnli_jax.data.records import REPEATED_HEADER, RawPair, ReadRequest, RowError
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
 
@@ -17,7 +17,7 @@ SEARCHED_ROWS = 50
 _USUAL_ORDER = ("premise", "hypothesis", "label")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     number: int
     place: Place
     cells: Sequence[object]
@@ -41,7 +41,7 @@ class Header:
     columns: Columns
     width: int
 
-    def record(self, file: TextFile, place: Place, cells: Sequence[object]) -> Record:
+    def record(self, file: TextFile, place: Place, cells: Sequence[object]) -> RawPair:
         """The record of a row, which may lack its last cells."""
         if len(cells) < len(self.names):
             cells = [*cells, *[""] * (len(self.names) - len(cells))]
@@ -57,11 +57,11 @@ class Header:
         return record
 
     def _is_repeated(self, cells: Sequence[object]) -> bool:
-        """As it is where files were joined with `cat`, each with its byte-order mark."""
+        """Whether a row repeats the header, as in files joined with `cat`, each with its byte-order mark."""
         return all(column_key(str(cells[i])) == column_key(self.names[i]) for i in self.columns.positions)
 
 
-def find_header(file: TextFile, rows: Sequence[Row], request: Request) -> Header:
+def find_header(file: TextFile, rows: Sequence[TableRow], request: ReadRequest) -> Header:
     """The header among the first rows of a table that are not empty."""
     if not rows:
         raise NoHeaderError(f"{file} holds no pairs.")
@@ -74,14 +74,14 @@ def find_header(file: TextFile, rows: Sequence[Row], request: Request) -> Header
         except NoHeaderError as fault:
             faults.append(fault)
         else:
-            _pass_over(file, rows[:index], header, request)
+            _skip_titles(file, rows[:index], header, request)
             return header
     widest = max(range(len(rows)), key=lambda index: len(_names(rows[index])))
     raise NoHeaderError(f"{faults[widest]} If there is no header, list the columns: :columns={'/'.join(_USUAL_ORDER)}.")
 
 
-def assume_header(file: TextFile, rows: Sequence[Row], request: Request) -> Header | None:
-    """The usual order, for a table that has no header but plainly two sentences and a label, as SciTail's does."""
+def assume_header(file: TextFile, rows: Sequence[TableRow], request: ReadRequest) -> Header | None:
+    """Assumes premise, hypothesis and label for a headerless table of two sentences and an NLI label."""
     if request.options.premise or request.options.hypothesis or request.options.label or not rows:
         return None
     if not all(len(cells := _names(row)) == len(_USUAL_ORDER) and is_label(cells[-1]) for row in rows):
@@ -93,7 +93,7 @@ def assume_header(file: TextFile, rows: Sequence[Row], request: Request) -> Head
     return Header(0, _USUAL_ORDER, find_columns(_USUAL_ORDER, request), len(rows[0].cells))
 
 
-def _header(file: TextFile, row: Row, request: Request) -> Header:
+def _header(file: TextFile, row: TableRow, request: ReadRequest) -> Header:
     names = _names(row)
     try:
         columns = find_columns(names, request)
@@ -105,7 +105,7 @@ def _header(file: TextFile, row: Row, request: Request) -> Header:
     return Header(row.number, names, columns, len(row.cells))
 
 
-def _names(row: Row) -> list[str]:
+def _names(row: TableRow) -> list[str]:
     """The cells as text, without the empty ones at the end."""
     return list(itertools.dropwhile(lambda name: not name, map(str, reversed(row.cells))))[::-1]
 
@@ -114,8 +114,8 @@ def is_label(cell: object) -> bool:
     return nli_name(str(cell)) is not None or cell == "-"
 
 
-def _pass_over(file: TextFile, titles: Sequence[Row], header: Header, request: Request) -> None:
-    """Skips what is above the header, unless it is data, as it is when the header was sorted with the rest."""
+def _skip_titles(file: TextFile, titles: Sequence[TableRow], header: Header, request: ReadRequest) -> None:
+    """Warns of skipped rows above the header. Refuses them if they are pairs, as after sorting the whole table."""
     label = header.columns.label
     for row in titles:
         if label is not None and len(row.cells) > max(*header.columns[:2], label) and is_label(row.cells[label]):

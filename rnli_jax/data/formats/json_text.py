@@ -14,7 +14,7 @@ from rnli_jax.data.decoding import count_line_ends
 from rnli_jax.data.files import TextFile
 from rnli_jax.data.formats.objects import Item, read_objects, with_paths
 from rnli_jax.data.options import typed
-from rnli_jax.data.records import Record, Request, RowError
+from rnli_jax.data.records import RawPair, ReadRequest, RowError
 from rnli_jax.util.errors import UserError, suggest
 
 _Tables = dict[str, Any]  # by name, a list or an object, each as a mapping
@@ -22,7 +22,7 @@ _Tables = dict[str, Any]  # by name, a list or an object, each as a mapping
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def read_json(file: TextFile, text: str, request: Request) -> Iterator[Record]:
+def read_json(file: TextFile, text: str, request: ReadRequest) -> Iterator[RawPair]:
     values = _values(file, text)
     first = list(itertools.islice(values, 2))
     document = first[0][1] if len(first) == 1 and isinstance(first[0][1], dict) else {}
@@ -40,7 +40,7 @@ def read_json(file: TextFile, text: str, request: Request) -> Iterator[Record]:
 
 
 def _values(file: TextFile, text: str) -> Iterator[Item]:
-    """One after another, each with the line where it starts. `jq` and others spread a value over several."""
+    """The top-level JSON values, each with the line where it starts. A value may span several lines."""
     # As floats, the ids 1.1 and 1.10 would be one.
     decode = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=Decimal).raw_decode
     line, start, end = 1, 0, 0
@@ -69,7 +69,7 @@ def _entries(table: list[Any] | dict[str, Any]) -> Mapping[Any, Any]:
 
 
 def _deeper_lists(tables: _Tables) -> _Tables:
-    """Those within the objects among these, by paths such as `data.items`."""
+    """The lists nested in these objects, by paths such as `data.items`."""
     found: _Tables = {}
     while tables := {
         f"{path}.{key}": value
@@ -91,7 +91,7 @@ def _listed(file: TextFile, rows: Sequence[Any]) -> Iterator[Item]:
         yield f"item {number}", dict(zip(names, row, strict=True)) if names else row
 
 
-def _rows_of_document(file: TextFile, tables: _Tables, request: Request) -> Iterator[Item] | None:
+def _rows_of_document(file: TextFile, tables: _Tables, request: ReadRequest) -> Iterator[Item] | None:
     """The rows of a file that is one object around a whole table, given the lists and objects in it."""
     if _names_pairs(list(tables), request):  # by column, as pandas and Hugging Face write a table
         longest = max(tables, key=lambda name: len(tables[name]))
@@ -112,12 +112,12 @@ def _rows_of_document(file: TextFile, tables: _Tables, request: Request) -> Iter
     return _listed(file, rows) if any(isinstance(row, dict) for row in rows) else None
 
 
-def _is_row(value: object, request: Request) -> bool:
+def _is_row(value: object, request: ReadRequest) -> bool:
     fields = with_paths(value, request.options.paths) if isinstance(value, dict) else {}
     return _names_pairs([str(key) for key, field in fields.items() if not isinstance(field, list | dict)], request)
 
 
-def _names_pairs(names: Sequence[str], request: Request) -> bool:
+def _names_pairs(names: Sequence[str], request: ReadRequest) -> bool:
     try:
         find_columns(names, request, sparse=True)
     except RowError as fault:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rnli_jax.data.columns import Columns, MissingColumnError, find_columns, warn_if_unlabelled
 from rnli_jax.data.files import Place, TextFile
-from rnli_jax.data.records import Record, Request, RowError
+from rnli_jax.data.records import RawPair, ReadRequest, RowError
 from rnli_jax.util.errors import UserError
 
 Item = tuple[Place, Any]
@@ -15,8 +15,8 @@ Item = tuple[Place, Any]
 _SHOWN_PATHS = 20
 
 
-def read_objects(file: TextFile, items: Iterable[Item], request: Request) -> Iterator[Record]:
-    """A row may leave out any field but its sentences. One that an option names must be in some row."""
+def read_objects(file: TextFile, items: Iterable[Item], request: ReadRequest) -> Iterator[RawPair]:
+    """Reads objects as pairs. Only the sentences are required, and a field that an option names must be in some row."""
     paths, first = request.options.paths, None
     seen: dict[str, None] = {}
 

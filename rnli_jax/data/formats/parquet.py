@@ -11,13 +11,13 @@ from rnli_jax.data.columns import find_columns, names_by_number
 from rnli_jax.data.files import TextFile, check_size, open_seekable
 from rnli_jax.data.formats.objects import Item, read_objects
 from rnli_jax.data.label_names import label_key
-from rnli_jax.data.records import Record, Request, RowError
+from rnli_jax.data.records import RawPair, ReadRequest, RowError
 from rnli_jax.util.errors import UserError
 
 _LEAST_ROW_BYTES = 32  # a run of equal rows takes no room in the file
 
 
-def read_parquet(file: TextFile, request: Request) -> Iterator[Record]:
+def read_parquet(file: TextFile, request: ReadRequest) -> Iterator[RawPair]:
     with open_seekable(file) as stream:
         try:
             yield from _records(file, stream, request)
@@ -27,7 +27,7 @@ def read_parquet(file: TextFile, request: Request) -> Iterator[Record]:
             raise UserError(f"{file} is damaged or cut short: {str(error).strip()}") from error
 
 
-def _records(file: TextFile, stream: IO[bytes], request: Request) -> Iterator[Record]:
+def _records(file: TextFile, stream: IO[bytes], request: ReadRequest) -> Iterator[RawPair]:
     metadata = pq.read_metadata(stream)
     size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
     check_size(file, size + _LEAST_ROW_BYTES * metadata.num_rows)
@@ -48,7 +48,7 @@ def _records(file: TextFile, stream: IO[bytes], request: Request) -> Iterator[Re
 
 
 def _rows(table: pq.ParquetFile, names: list[str]) -> Iterator[Item]:
-    """Some writers store text as bytes. One that is not UTF-8 is refused later, with its row."""
+    """The rows as objects. Bytes are decoded as UTF-8, and invalid ones are refused later, with their row."""
     batches = table.iter_batches(columns=names, use_threads=False)
     for number, cells in enumerate((row for batch in batches for row in zip(*batch.columns, strict=True)), start=1):
         values = (cell.as_py() for cell in cells)

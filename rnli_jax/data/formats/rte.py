@@ -8,14 +8,14 @@ from defusedxml import DefusedXmlException, ElementTree
 from rnli_jax.data.files import TextFile
 from rnli_jax.data.formats.objects import read_objects
 from rnli_jax.data.label_names import label_key
-from rnli_jax.data.records import Record, Request
+from rnli_jax.data.records import RawPair, ReadRequest
 from rnli_jax.util.errors import UserError
 
 _TWO_WAY = {"yes": "entailment", "true": "entailment", "no": "not_entailment", "false": "not_entailment"}
 _THREE_WAY = {"yes": "entailment", "unknown": "neutral", "no": "contradiction"}
 
 
-def read_rte(file: TextFile, text: str, request: Request) -> Iterator[Record]:
+def read_rte(file: TextFile, text: str, request: ReadRequest) -> Iterator[RawPair]:
     try:
         pairs = ElementTree.fromstring(text.lstrip()).iterfind(".//{*}pair")
     except (ElementTree.ParseError, DefusedXmlException) as error:
@@ -33,7 +33,7 @@ def read_rte(file: TextFile, text: str, request: Request) -> Iterator[Record]:
 
 
 def _texts(pair: Element) -> dict[str, str]:
-    """By tag. A text that is given in several elements is joined."""
+    """The text of each child element, by tag. Elements with the same tag are joined."""
     texts: dict[str, str] = {}
     for child in pair:
         tag = child.tag.rpartition("}")[2]

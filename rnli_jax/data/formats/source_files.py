@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rnli_jax.data.decoding import filled_lines, read_text
 from rnli_jax.data.files import TextFile, files_at
-from rnli_jax.data.records import Record, Request
+from rnli_jax.data.records import RawPair, ReadRequest
 
 _DIVIDER = "|||"
 _KIND = re.compile(r"(source|lbl)(?=(?:_concat)?_file[^/]*$)", re.IGNORECASE)
@@ -17,7 +17,7 @@ def is_sentence_file(file: TextFile, text: str) -> bool:
 
 
 def sentence_file(file: TextFile) -> TextFile:
-    """The `*_source_file` beside a `*_lbl_file`, so that either may be named. Any other file is its own."""
+    """The `*_source_file` that goes with a `*_lbl_file`, so that either may be named. Otherwise the file itself."""
     return _partner(file, "source") or file
 
 
@@ -26,7 +26,7 @@ def label_file(file: TextFile) -> TextFile | None:
 
 
 def partner_names(name: str) -> list[str]:
-    """What the file that goes with one of this name may be called, if it is of either kind."""
+    """The possible names of the label file for a sentence file, or the reverse. Empty for any other name."""
     if not (own := _KIND.search(name)):
         return []
     kind = "lbl" if own[1].lower() == "source" else "source"
@@ -34,13 +34,13 @@ def partner_names(name: str) -> list[str]:
     return [plain, f"{plain}.gz"]
 
 
-def read_source_files(file: TextFile, text: str, request: Request) -> Iterator[Record]:
+def read_source_files(file: TextFile, text: str, request: ReadRequest) -> Iterator[RawPair]:
     labels = None if request.for_prediction else label_file(file)
     if labels is None:
         if not request.for_prediction:
             request.warnings.append(f"{file} has no {_KIND.sub('lbl', file.name)} beside it, so it has no labels.")
         for number, line in filled_lines(text):
-            yield Record(number, *_sentences(file, number, line), "")
+            yield RawPair(number, *_sentences(file, number, line), "")
         return
 
     lines = itertools.zip_longest(filled_lines(text), filled_lines(read_text(labels, request)), fillvalue=(0, ""))
@@ -52,7 +52,7 @@ def read_source_files(file: TextFile, text: str, request: Request) -> Iterator[R
         if len({count, number, label_number}) == 3:
             raise file.error(number, f"{labels.name} has blank lines in other places, so its labels may be shifted.")
         place = f"line {number} (line {label_number} of {labels.name})"
-        yield Record(place, *_sentences(file, number, line), label.strip())
+        yield RawPair(place, *_sentences(file, number, line), label.strip())
 
 
 def _sentences(file: TextFile, number: int, line: str) -> tuple[str, str]:
@@ -66,9 +66,8 @@ def _partner(file: TextFile, kind: str) -> TextFile | None:
     """The file of the given kind that goes with this one, if this is of the other kind and that one exists."""
     if not (own := _KIND.search(file.name)) or own[1].lower() == kind:
         return None
-    kind = kind.upper() if own[1].isupper() else kind
     if file.member is not None:
-        partner = TextFile(file.path, _KIND.sub(kind, file.member))
+        partner = TextFile(file.path, _KIND.sub(kind.upper() if own[1].isupper() else kind, file.member))
         return partner if partner in files_at(file.path) else None
     paths = map(file.path.with_name, partner_names(file.name))
     return next((TextFile(path) for path in paths if path.is_file()), None)

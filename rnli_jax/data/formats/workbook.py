@@ -17,16 +17,16 @@ from openpyxl.xml.constants import REL_NS
 
 from rnli_jax.data.columns import Unreadable
 from rnli_jax.data.files import TextFile, check_size, open_seekable
-from rnli_jax.data.formats.header import SEARCHED_ROWS, Header, NoHeaderError, Row, assume_header, find_header
+from rnli_jax.data.formats.header import SEARCHED_ROWS, Header, NoHeaderError, TableRow, assume_header, find_header
 from rnli_jax.data.options import typed
-from rnli_jax.data.records import Record, Request
+from rnli_jax.data.records import RawPair, ReadRequest
 from rnli_jax.util.errors import UserError, suggest
 
 _MAX_ROWS = 1 << 20  # Excel's own limit
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # how Excel stores a carriage return, for one
 
 
-def read_workbook(file: TextFile, request: Request) -> list[Record]:
+def read_workbook(file: TextFile, request: ReadRequest) -> list[RawPair]:
     with open_seekable(file) as stream, _reporting_damage(file):
         with zipfile.ZipFile(stream) as archive:
             if "[Content_Types].xml" not in archive.namelist():
@@ -62,7 +62,7 @@ class _Book:
         return self._open(data_only=True)
 
     def merged(self, sheet: str) -> dict[tuple[int, int], int]:
-        """The last row of each merged range, by its first row and column. Streaming, openpyxl does not tell."""
+        """The last row of each merged range, by its first row and column. Read-only openpyxl omits them."""
         with zipfile.ZipFile(self._stream) as archive:
             sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
             link = next(each.get(f"{{{REL_NS}}}id") for each in sheets if each.get("name") == sheet)
@@ -75,8 +75,8 @@ class _Book:
                 element.clear()
         return ranges
 
-    def rows(self, sheet: str) -> Iterator[Row]:
-        """Those that are not empty."""
+    def rows(self, sheet: str) -> Iterator[TableRow]:
+        """The rows of a sheet that are not empty."""
         results = None
         for number, entered in _numbered(self._typed[sheet]):
             if number > _MAX_ROWS:
@@ -88,10 +88,10 @@ class _Book:
             else:
                 cells = list(map(_text, entered))
             if any(cells):
-                yield Row(number, f"sheet {sheet}, row {number}", cells)
+                yield TableRow(number, f"sheet {sheet}, row {number}", cells)
 
 
-def _unmerged(rows: Iterator[Row], header: Header, book: _Book, sheet: str) -> Iterator[Row]:
+def _unmerged(rows: Iterator[TableRow], header: Header, book: _Book, sheet: str) -> Iterator[TableRow]:
     """Fills in merged cells, such as one premise beside three hypotheses. Only the first of them holds the text."""
     merged = functools.cache(lambda: book.merged(sheet))
     positions = header.columns.positions
@@ -130,7 +130,7 @@ def _result(cell: Any) -> str | Unreadable:
     return _text(cell)
 
 
-def _find_table(book: _Book, request: Request) -> tuple[str, Header]:
+def _find_table(book: _Book, request: ReadRequest) -> tuple[str, Header]:
     """The sheet that was asked for, or else the only visible one that holds pairs."""
     file, chosen = book.file, request.options.sheet
     sheets = [sheet for sheet, visible in book.sheets.items() if visible]

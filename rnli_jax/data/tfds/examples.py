@@ -9,7 +9,7 @@ import google_crc32c
 
 from rnli_jax.data.columns import Columns, find_columns, names_by_number, warn_if_unlabelled
 from rnli_jax.data.files import MAX_LINE_BYTES, located_error
-from rnli_jax.data.records import Record, Request, RowError
+from rnli_jax.data.records import RawPair, ReadRequest, RowError
 from rnli_jax.data.tfds.folders import has_array_record
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
@@ -20,8 +20,8 @@ _BATCH = 1024
 _LARGEST_EXAMPLE = 4 * MAX_LINE_BYTES  # two sentences at the limit, and whatever else the dataset has
 
 
-def read_examples(folder: Path, split: str, origin: str, request: Request, *, is_own: bool) -> list[Record]:
-    """In their stored order, or in that of their `idx` feature, since TFDS shuffles what it prepares.
+def read_examples(folder: Path, split: str, origin: str, request: ReadRequest, *, is_own: bool) -> list[RawPair]:
+    """Reads a split in its stored order, or in that of an `idx` feature, since TFDS shuffles what it prepares.
 
     Args:
         is_own: Whether `--to-tfds` wrote it. There -1 is a pair with no label; elsewhere it is no consensus.
@@ -63,7 +63,7 @@ def read_examples(folder: Path, split: str, origin: str, request: Request, *, is
     return records
 
 
-def _columns(origin: str, names: list[str], request: Request) -> Columns:
+def _columns(origin: str, names: list[str], request: ReadRequest) -> Columns:
     columns = find_columns(names, request)
     nested = [(name.partition("/")[2], index) for index, name in enumerate(names) if name.startswith(f"{CATEGORIES}/")]
     if nested and request.options.categories is None:
@@ -94,7 +94,7 @@ def _translation(row: Mapping[str, Any], language: str) -> str | None:
 
 
 def _batched(source: Any) -> Iterator[bytes]:
-    """Asking ArrayRecord for many examples at once is far quicker than iterating."""
+    """The serialized examples, fetched in batches, which ArrayRecord does far faster than iterating."""
     for start in range(0, len(source), _BATCH):
         yield from source.__getitems__(range(start, min(start + _BATCH, len(source))))
 
@@ -105,7 +105,7 @@ def tfrecord_checksum(data: bytes) -> bytes:
 
 
 def _tfrecords(path: Path) -> Iterator[bytes]:
-    """TFDS's default format, which it reads only with TensorFlow: a length, the data, and a checksum after each."""
+    """Reads TFRecord without TensorFlow. A record is a length and the data, each followed by a checksum."""
 
     def checked(size: int) -> bytes:
         data, stored = stream.read(size), stream.read(4)

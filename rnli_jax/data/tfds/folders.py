@@ -29,12 +29,12 @@ _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
 def has_array_record() -> bool:
-    """TFDS installs it only on Linux."""
+    """Whether ArrayRecord is installed. TFDS installs it only on Linux."""
     return importlib.util.find_spec("array_record") is not None
 
 
 def format_to_write() -> str:
-    """TFDS's other users need TensorFlow for TFRecord, so it comes second. Its writer of Parquet loses examples."""
+    """ArrayRecord if possible, since others need TensorFlow for TFRecord. TFDS's Parquet writer loses examples."""
     return "array_record" if has_array_record() else "tfrecord"
 
 
@@ -57,7 +57,7 @@ def data_root(chosen: str | None) -> "epath.Path":
 
 @contextlib.contextmanager
 def reporting_faults(folder: object, action: str = "read") -> Iterator[None]:
-    """TFDS, protobuf, ArrayRecord and the clients of buckets each raise errors of their own."""
+    """Turns the assorted errors of TFDS, protobuf, ArrayRecord and bucket clients into a `UserError`."""
     try:
         yield
     except UserError:

@@ -1,6 +1,7 @@
-"""From `tfds:NAME[:SPLIT]` to a data set."""
+"""Loads the data set that `tfds:NAME[:SPLIT]` names."""
 
 import dataclasses
+import functools
 import json
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from rnli_jax.data.files import TextFile
 from rnli_jax.data.label_names import label_key, nli_name
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.pairs import Pairs
-from rnli_jax.data.records import Request, collect
+from rnli_jax.data.records import ReadRequest, collect
 from rnli_jax.data.spec import TfdsPart, options_of
 from rnli_jax.data.stored import cached_dataset
 from rnli_jax.data.tfds import folders
@@ -29,7 +30,7 @@ _WITHHELD_TEST_LABELS = ("glue", "super_glue")
 
 
 @dataclasses.dataclass(frozen=True)
-class Prepared:
+class PreparedDataset:
     """One version of a dataset."""
 
     folder: "epath.Path"
@@ -37,7 +38,7 @@ class Prepared:
     filenames: list[str]
 
     @classmethod
-    def open(cls, folder: "epath.Path") -> "Prepared":
+    def open(cls, folder: "epath.Path") -> "PreparedDataset":
         with folders.reporting_faults(folder):
             splits = [split["name"] for split in json.loads((folder / folders.INFO).read_bytes())["splits"]]
             return cls(folder, splits, sorted(path.name for path in folder.iterdir()))
@@ -47,7 +48,7 @@ class Prepared:
         return folders.OWN_MARK in self.filenames
 
     def find_split(self, wanted: str) -> str | None:
-        """`dev` and `validation` are one name."""
+        """The dataset's name for a split, if it has it. `dev` and `validation` are synonyms."""
         names = (wanted, wanted.replace("dev", "validation"), wanted.replace("validation", "dev"))
         return next((name for name in (*names, STORED_WHOLE * (wanted == WHOLE)) if name in self.splits), None)
 
@@ -55,7 +56,7 @@ class Prepared:
         """The split's shards, and the files that describe the dataset."""
         return [name for name in self.filenames if f"-{split}." in name or name.endswith((".json", ".txt"))]
 
-    def read(self, split: str, origin: str, request: Request) -> Pairs:
+    def read(self, split: str, origin: str, request: ReadRequest) -> Pairs:
         with folders.reporting_faults(self.folder):
             local = folders.local_copy(self.folder, self.files_of(split))
             with storage.plain_name(local) as plain:
@@ -67,8 +68,8 @@ class Prepared:
         return collect(records, origin, request)
 
 
-def open_prepared(part: TfdsPart) -> Prepared:
-    """The dataset, which is first prepared if it must and can be."""
+def open_prepared(part: TfdsPart) -> PreparedDataset:
+    """Opens a dataset, after preparing it if necessary."""
     root = folders.data_root(options_of(part).dir)
     with folders.reporting_faults(root):
         if (folder := folders.find_prepared(root, part.dataset)) is None:
@@ -76,10 +77,10 @@ def open_prepared(part: TfdsPart) -> Prepared:
             folder = folders.find_prepared(root, part.dataset)
     if folder is None:
         raise UserError(f"TFDS prepared {part.dataset}, but it is not in {root}.")
-    return Prepared.open(folder)
+    return PreparedDataset.open(folder)
 
 
-def settled(part: TfdsPart, prepared: Prepared | None = None) -> TfdsPart:
+def settled(part: TfdsPart, prepared: PreparedDataset | None = None) -> TfdsPart:
     """The part with the dataset's own name for its split. A bare name means the test split, or the only one."""
     prepared = prepared or open_prepared(part)
     wanted = part.split or (prepared.splits[0] if len(prepared.splits) == 1 else "test")
@@ -100,17 +101,11 @@ def sibling(part: TfdsPart, role: str) -> TfdsPart | None:
     return None
 
 
-def load(part: TfdsPart, request: Request) -> Dataset:
+def load(part: TfdsPart, request: ReadRequest) -> Dataset:
     prepared = open_prepared(part)
     part = settled(part, prepared)
     names = prepared.files_of(part.split)
     with folders.reporting_faults(prepared.folder):
         local = folders.local_copy(prepared.folder, names)
-    return cached_dataset(
-        part.spec,
-        lambda: prepared.read(part.split, part.spec, request),
-        request,
-        TextFile(local / folders.INFO),
-        part=part.split,
-        companions=[local / name for name in names],
-    )
+    read, files = functools.partial(prepared.read, part.split, part.spec, request), [local / name for name in names]
+    return cached_dataset(part.spec, read, request, TextFile(local / folders.INFO), part=part.split, companions=files)

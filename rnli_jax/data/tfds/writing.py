@@ -15,10 +15,10 @@ from rnli_jax import storage
 from rnli_jax.data.label_names import is_nli
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.data.pairs import Pairs, label_counts
-from rnli_jax.data.records import Request
+from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.tfds import folders
 from rnli_jax.data.tfds.examples import CATEGORIES, tfrecord_checksum
-from rnli_jax.data.tfds.reading import Prepared
+from rnli_jax.data.tfds.reading import PreparedDataset
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
@@ -40,14 +40,14 @@ def write_dataset(root: "epath.Path", name: str, splits: Mapping[str, Pairs], de
     with folders.reporting_faults(root / name, "written"):
         version = "1.0.0"
         if found := folders.find_prepared(root, name):
-            last = Prepared.open(found)
+            last = PreparedDataset.open(found)
             if not last.is_own:
                 raise UserError(f"{root} already has a dataset called {name} from elsewhere. Choose another folder.")
             if replaced := [split for split in last.splits if split in splits]:
                 console.warn(
                     f"tfds:{name} gets a new {' and '.join(replaced)}. The old is in tfds:{name}:{found.name}."
                 )
-            kept = {split: last.read(split, str(found), Request()) for split in last.splits if split not in splits}
+            kept = {split: last.read(split, str(found), ReadRequest()) for split in last.splits if split not in splits}
             splits, version = {**kept, **splits}, f"{int(found.name.partition('.')[0]) + 1}.0.0"
         target = root / name / version
         target.mkdir(parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ def write_dataset(root: "epath.Path", name: str, splits: Mapping[str, Pairs], de
 
 
 class _TfrecordWriter:
-    """In place of TFDS's own, which needs TensorFlow."""
+    """Writes TFRecord files. TFDS's own writer needs TensorFlow."""
 
     def write(self, path: "epath.PathLike", examples: Iterable[tuple[Any, bytes]]) -> None:
         with Path(path).open("wb") as stream:
