@@ -1,6 +1,6 @@
-"""Learned-mixin (Clark et al. 2019): a product of experts in which the model sets the biased head's say on each pair.
+"""Learned-mixin (Clark et al. 2019): a product of experts in which the model weights the bias head for each pair.
 
-method.alpha scales that say, method.entropy penalizes ignoring the head, and method.beta weights the head's own loss.
+method.alpha scales that gate, method.entropy penalizes ignoring the head, and method.beta weights the head's own loss.
 """
 
 from ml_collections import ConfigDict

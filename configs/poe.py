@@ -1,6 +1,6 @@
 """A product of experts (Karimi Mahabadi et al. 2020): the model explains only what a hypothesis-only head cannot.
 
-method.alpha scales that head's say in the product, and method.beta weights its own loss.
+method.alpha weights the head's log-probabilities in the product, and method.beta weights its own loss.
 """
 
 from ml_collections import ConfigDict

@@ -93,6 +93,11 @@ def test_naming_methods_picks_their_members_of_the_files_sweep():
     assert {(each["method.name"], each["method.alpha"]) for each in members} == {("poe", 1), ("poe", 0.5)}
 
 
+def test_a_method_that_the_file_lacks_takes_over_every_member_once():
+    cells = _values(members_of("transfer:paper", {"method.name": "poe"}), "method.alpha", "method.beta", "seed")
+    assert len(cells) == len(set(cells)) == 36 + 35  # the grid, and the baseline's other seeds
+
+
 def test_a_swept_key_repeats_only_the_methods_that_read_it():
     assert _counts("method.entropy=0,0.1,0.2") == {**_counts(), "learned_mixin": 9}
     assert _counts("method.alpha=0.1,0.2,0.3")["hypothesis_only"] == 3

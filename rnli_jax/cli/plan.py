@@ -26,12 +26,12 @@ def run(arguments: argparse.Namespace) -> None:
 def _planned(arguments: argparse.Namespace, topology: Topology | GpuTopology | None) -> str:
     from rnli_jax.config.files import from_flags
     from rnli_jax.plan import machine, summary, text
-    from rnli_jax.plan.lineup import line_up
+    from rnli_jax.plan.sweep_plan import plan_sweep
 
     experiment = from_flags(arguments)
-    lineup = line_up(experiment.config, experiment.sweep)
+    planned = plan_sweep(experiment.config, experiment.sweep)
     if not topology:
-        runtime.prepare_devices(lineup.members)  # as for training
+        runtime.prepare_devices(planned.members)  # as for training
     target = machine.described(topology) if topology else machine.local()
-    facts = summary.summarize(lineup, target, arguments.shards)
+    facts = summary.summarize(planned, target, arguments.shards)
     return json.dumps(facts) if arguments.json else text.as_text(facts)

@@ -1,5 +1,6 @@
 """Lays the command line's settings and sweeps over those of a config file, keeping what the file means."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -47,7 +48,8 @@ def combine(file: Choices, fixed: Settings, axes: Axes, at_small: Callable[[], C
     sweep, chosen = _crossed(chosen, sweep, fixed, axes, replaced), {**chosen, **fixed}
     if "model.pretrained" in given:
         _check_one_pretrained_model(chosen, sweep)
-    return resolved(chosen, sweep) if small is None else _for_real_data(chosen, sweep, {**small, **fixed})
+    found = resolved(chosen, sweep) if small is None else _for_real_data(chosen, sweep, {**small, **fixed})
+    return _without_repeats(found) if "method.name" in given & _swept(file[1]) else found
 
 
 def _swept(sweep: Sweep) -> set[str]:
@@ -108,6 +110,14 @@ def _with_methods(chosen: Settings, sweep: Sweep, names: Sequence[str]) -> Sweep
     own = [overrides.get("method.name", chosen["method.name"]) for overrides in sweep]
     wanted = [method == name or name not in own for method in own for name in names]
     return sweeps.only(sweeps.grid({"method.name": names}, over=sweep), wanted)
+
+
+def _without_repeats(experiment: Experiment) -> Experiment:
+    """A method that takes over the baseline's members brings values to them, which another member may have too."""
+    firsts: dict[tuple[Any, ...], int] = {}
+    members = (tuple({**experiment.config, **overrides}.values()) for overrides in experiment.sweep)
+    is_first = [firsts.setdefault(values, index) == index for index, values in enumerate(members)]
+    return dataclasses.replace(experiment, sweep=sweeps.only(experiment.sweep, is_first))
 
 
 def _possible(settings: Settings, sweep: Sweep) -> Sweep:

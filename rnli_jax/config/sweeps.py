@@ -69,7 +69,7 @@ def without_keys(sweep: Sequence[Settings], keys: Iterable[str]) -> list[dict[st
 
 
 def only(sweep: Sequence[Settings], wanted: Sequence[bool]) -> list[dict[str, Any]]:
-    """The wanted members, other than any that starts from one that is not."""
+    """The wanted members, without any that starts from the weights of an unwanted one."""
     kept: list[dict[str, Any]] = []
     new_indices: dict[int, int] = {}
     for index, overrides in enumerate(sweep):
@@ -109,7 +109,7 @@ def member_names(members: Sequence[Settings], sweep: Sequence[Settings]) -> list
 
 
 def telling_keys(members: Sequence[Settings], keys: Iterable[str]) -> list[str]:
-    """The keys that tell these members apart. One that only follows from the earlier ones is left out."""
+    """The keys in which these members differ, without any whose value follows from the earlier ones."""
     telling: list[str] = []
     kinds = 1
     for key in keys:

@@ -48,7 +48,7 @@ class Members:
 
 
 class StoredRun:
-    """Only reads the folder, so it works on a read-only one and beside a job that is still training.
+    """A run opened for scoring. It only reads the folder, which may be read-only or still in training.
 
     Args:
         vectors: Where the run's vector file is now, or `NO_VECTORS`. It is opened only for new words.
@@ -118,7 +118,7 @@ class StoredRun:
         return found
 
     def read_weights(self, members: Sequence[int]) -> tuple[Progress, Any]:
-        """The weights that some members of one block stand for, stacked, as NumPy arrays."""
+        """The kept weights of some members of one block, stacked, as NumPy arrays."""
         places = {member: row for row, member in enumerate(self.block_of(members[0]).members)}
         return self._read_latest(members[0], functools.partial(_kept_weights, [places[each] for each in members]))
 
@@ -215,7 +215,7 @@ class StoredRun:
         return loaded.progress, [loaded.scorer.logits(loaded.weights, data, [True] * len(members)) for data in sets]
 
     def _most_at_once(self, member: int, shapes: Any, sets: Sequence[Encoded]) -> int:
-        """A block may have trained on more devices, or larger ones, than there are here."""
+        """How many members fit in memory. The block may have trained on more or larger devices than these."""
         weights, tables = capacity.size_of(shapes), max(capacity.size_of(data.table) for data in sets)
         room = capacity.room(0, capacity.device_memory(), jax.default_backend())
         room = min(room, self.record.members[member]["mesh.memory_mb"] * capacity.MB or room)

@@ -41,7 +41,7 @@ def _needs(
 def find_absent(
     record: Record, stored: Record | None, load: Callable[[str], Dataset], open_source: OpenSource
 ) -> list[str]:
-    """A run that has begun tries again only what it lacked."""
+    """The SPECs that cannot be had. A stored run checks only those that were absent before."""
     absent, needs = [], dict(_needs(record, load, open_source))
     for spec in stored.absent if stored else needs:
         try:
@@ -53,10 +53,10 @@ def find_absent(
 
 
 def without(record: Record, absent: Sequence[str], stored: Record | None = None) -> Record:
-    """The run with no members that would train on what is absent or start from it, and no such sets to score.
+    """The run without the members and the scored sets that need something absent.
 
-    What the stored run lacked and is no longer absent comes late. Its members follow the others, which so keep their
-    indices, and its sets are only scored, so that they change nothing in training.
+    Whatever the stored run lacked and is now present is late. Late members follow the others, which keep their
+    indices. Late sets are only scored, so they change nothing in training.
     """
     late = [*stored.late, *(spec for spec in stored.absent if spec not in absent)] if stored else []
     arrivals = {spec: turn for turn, spec in enumerate(late, 1)} | dict.fromkeys(absent, never := len(late) + 1)
@@ -85,7 +85,7 @@ def without(record: Record, absent: Sequence[str], stored: Record | None = None)
 
 
 def late_sets(wanted: Record, late: Sequence[str], load: Callable[[str], Dataset]) -> LateSets:
-    """From the run as it was before `without`."""
+    """The sets that arrived after the run began. `wanted` is the record before `without` removed them."""
     roles: dict[str, dict[str, set[str]]] = {}
     for settings in wanted.members if late else ():
         for key, role in _ROLES.items():

@@ -38,7 +38,7 @@ class StopRequest:
         return processes.any_process(self._signal is not None)
 
     def leave(self) -> NoReturn:
-        """Does what the signal would have done."""
+        """Raises what the signal would have raised."""
         raise KeyboardInterrupt if self._signal == signal.SIGINT else SystemExit(128 + signal.SIGTERM)
 
 

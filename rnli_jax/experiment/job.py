@@ -71,7 +71,7 @@ class Job:
         return self._prepared(members).block([self.record.members[index] for index in members])
 
     def _is_finished(self, members: Sequence[int]) -> bool:
-        """Not if a set has come since, or if the scores or the checkpoint that gave them have been damaged."""
+        """False too if a set has been added since, or if the scores or their checkpoint are damaged."""
         place = self.folder.block(members)
 
         def inspect() -> tuple[int | None, bool]:
@@ -89,7 +89,7 @@ class Job:
         return saved is None or (saved == step and complete)
 
     def _waits(self, members: Sequence[int]) -> bool:
-        """Only after a change of shards can a member's source be another job's."""
+        """Whether they start from a member that another job has yet to finish, as after a change of shards."""
         parent = parent_of(self.record.members[members[0]])
 
         def is_ready() -> bool:
@@ -146,7 +146,7 @@ class Job:
 
 
 def arranged(group: Block, *, splits: bool) -> list[Block]:
-    """As `memory.arrange`, for this machine."""
+    """Splits a group into blocks that fit this machine's memory."""
     members, layout = len(group.members), group.layout
     if members == 1:
         return [group]
@@ -154,7 +154,7 @@ def arranged(group: Block, *, splits: bool) -> list[Block]:
     room = processes.on_leader(lambda: capacity.room(asked, capacity.device_memory(), layout.platform))
 
     def compile_one(block: Block) -> int | None:
-        own = working_bytes(block)  # every process compiles, but all must go by one figure
+        own = working_bytes(block)  # every process compiles, but all must use the same figure
         return processes.on_leader(lambda: own)
 
     found = memory.arrange(group, memory.Footprint.of(group), room, compile_one, splits=splits)

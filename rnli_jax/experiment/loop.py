@@ -37,7 +37,7 @@ def train_block(
     labels: Sequence[str],
     warm_start: Callable[[Any], Any] | None = None,
 ) -> tuple[Progress, Any]:
-    """Trains from the latest checkpoint to the end, and returns the weights that each member stands for.
+    """Trains from the latest checkpoint to the end, and returns each member's kept weights: its best or last.
 
     Args:
         labels: What to call each member in messages.
@@ -56,7 +56,7 @@ def train_block(
             if step := snapshot.progress.step:
                 console.note(f"saved step {step}; run the same command to resume")
             stop.leave()
-    log.flush()  # which also keeps a job that was taken over from out of the results
+    log.flush()  # this also stops a job that another has replaced, before it writes results
     return snapshot.progress, snapshot.into_kept_weights(block)
 
 

@@ -39,7 +39,7 @@ def part(block: Block, places: Sequence[int]) -> Block:
 
 
 def unpadded(block: Block) -> Block:
-    """A like block whose batches have no rows added to divide among devices."""
+    """The same block on one device, so that its batches get no padding rows."""
     alone = [{**block.settings, "mesh.grid": 1, "mesh.data": 1}]
     return block if block.layout.data == 1 else dataclasses.replace(block, members=alone)
 

@@ -1,4 +1,4 @@
-"""Which job trains each member, and with which others. It depends on the sweep alone, so jobs need not confer."""
+"""Which job trains each member, and with which others. It depends only on the sweep, so jobs need not talk."""
 
 import collections
 import itertools

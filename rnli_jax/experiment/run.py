@@ -121,7 +121,7 @@ def _prepare(
     load: Callable[[str], Dataset],
     opener: OpenSource,
 ) -> tuple[Record, list[PreparedData]]:
-    """The quick checks come first, and the vectors, which may be a large download, come last."""
+    """Loads and checks all that the run needs. Quick checks come first, and vectors, a large download, last."""
     with folder.shared_files():
         blocks = folder.blocks()
         done = results.finished_members(folder, stored) if stored else set()

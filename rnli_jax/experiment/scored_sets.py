@@ -23,7 +23,7 @@ class SetToScore(NamedTuple):
 
 @dataclasses.dataclass
 class ScoredSets:
-    """`inputs` go with the record's provenances."""
+    """`inputs` has an entry for each of the record's provenances."""
 
     record: Record
     inputs: Sequence[Inputs]
@@ -47,7 +47,7 @@ class ScoredSets:
         return list(sets.values())
 
     def are_current(self, place: BlockFolder, rows: Sequence[results.Row]) -> bool:
-        """Not if a set has come since, or if a score counts pairs that were trained on and does not say so."""
+        """False if a set has been added since, or if a score counts training pairs without saying so."""
         seen = {row["data"]: row.get("seen") for row in rows if results.ADDED not in row["roles"]}
         leaked = (each for each in self._configured(place) if each.seen.count and not seen.get(each.dataset.name))
         return not any(leaked) and all(dataset.name in seen for dataset, _ in self._late(place))
@@ -75,5 +75,5 @@ class ScoredSets:
         return self.late.get(self.record.members[place.members[0]]["data.train"], ())
 
     def _seen(self) -> Seen:
-        """By any member, so that all are scored on the same pairs."""
+        """The pairs that any member was trained on. All are left out, so that members are scored on the same pairs."""
         return Seen.union(pairs for each in self.inputs for pairs in (each.trained, each.earlier))

@@ -1,4 +1,4 @@
-"""All that a block needs to go on, and its passage to and from a checkpoint."""
+"""The state that a block needs to resume, and its conversion to and from a checkpoint."""
 
 import dataclasses
 from collections.abc import Callable
@@ -62,7 +62,7 @@ class Snapshot:
             self.state = self.state._replace(params=params)
 
     def into_kept_weights(self, block: Block) -> Any:
-        """The weights that each member stands for. The snapshot is used up."""
+        """Each member's best or last weights, as `train.keep` asks. The snapshot cannot be used afterwards."""
         if self.best is None:
             return self.state.params
         self._take_last(block, [not member.uses_best for member in self.progress.members])

@@ -34,7 +34,7 @@ def uniform_by_width(width: int) -> Callable[..., Array]:
 
 
 def dropout_seeds(module: nn.Module, rate: float, rows: int) -> Array | None:
-    """For `drop`. Dropout is on when `apply` has a `dropout` key."""
+    """A seed for each row, for `drop`. None, for no dropout, unless `apply` has a `dropout` key."""
     return jax.random.bits(module.make_rng("dropout"), (rows,)) if rate and module.has_rng("dropout") else None
 
 

@@ -27,7 +27,7 @@ def _number(name: str, least: int) -> int | None:
 
 
 def _give_up(seconds: int) -> None:
-    """JAX's own deadline ends in an abort with a native stack trace, which cannot be caught."""
+    """Exits with a message. JAX's own deadline would abort with a native stack trace, which cannot be caught."""
     console.note(
         f"error: --distributed could not join the other processes within {seconds} s. Check that all of them were "
         "started, and can reach the first. RNLI_WAIT_SECONDS sets the wait."
@@ -43,7 +43,7 @@ def _keep_native_output_out_of_results() -> None:
 
 
 def _visible_gpus() -> int:
-    """Counted without starting CUDA."""
+    """The number of GPUs, counted without starting CUDA."""
     if runtime.has_only_a_cpu():
         return 0
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:

@@ -110,7 +110,7 @@ class Layout:
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 
     def of_tokens(self, *leading: None) -> Tokens:
-        """With a None for each axis that comes before a batch's own."""
+        """The shardings of `Tokens`, given a None for each axis that comes before the batch axis."""
         whole, rows = self.along(), self.along(*leading, "data")
         return Tokens(words=whole, word_count=whole, positions=rows, lengths=rows, longest=whole)
 

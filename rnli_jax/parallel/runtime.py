@@ -28,7 +28,7 @@ def _model(settings: Settings) -> Any:
 
 
 def has_only_a_cpu() -> bool:
-    """As far as can be told without starting JAX."""
+    """Whether there is no accelerator, as far as can be told without starting JAX."""
     plugins = map(importlib.util.find_spec, ("jax_plugins", "libtpu"))
     return os.environ.get("JAX_PLATFORMS") == "cpu" or not any(plugins)
 
@@ -84,7 +84,7 @@ def _agree_on_the_cache() -> None:
 
 @contextlib.contextmanager
 def tuned_for(members: Sequence[Settings]) -> Iterator[None]:
-    """For the time that these members train. It starts JAX.
+    """Tunes the process while these members train. It starts JAX.
 
     XLA's CPU backend allocates its buffers anew at each step. By default glibc maps and unmaps large ones each time,
     and faulting their pages in again takes up to a third of a step.

@@ -62,7 +62,7 @@ class MemoryUse:
 
 class Planner:
     def __init__(self, machine: Hardware, inherited: Mapping[str, int] | None = None) -> None:
-        """`inherited` is a `Lineup`'s."""
+        """`inherited` is a `SweepPlan`'s."""
         self.machine, self._inherited = machine, inherited or {}
         self._profiles: dict[Hashable, GroupProfile] = {}
         self._compiled: dict[Hashable, Compiled] = {}

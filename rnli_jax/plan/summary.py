@@ -8,10 +8,10 @@ from typing import Any
 from rnli_jax.config.components import traced_keys
 from rnli_jax.config.sweeps import telling_keys
 from rnli_jax.plan import slices, timing
-from rnli_jax.plan.lineup import Lineup
 from rnli_jax.plan.machine import Hardware
 from rnli_jax.plan.planner import Planner
 from rnli_jax.plan.remedies import find_remedy
+from rnli_jax.plan.sweep_plan import SweepPlan
 from rnli_jax.runs import checkpoints
 from rnli_jax.training.block import Block
 from rnli_jax.util.errors import UserError
@@ -22,11 +22,11 @@ Json = dict[str, Any]
 _FORMAT = 1
 
 
-def summarize(lineup: Lineup, machine: Hardware, shards: int = 1) -> Json:
-    members, planner = lineup.members, Planner(machine, lineup.inherited)
+def summarize(planned: SweepPlan, machine: Hardware, shards: int = 1) -> Json:
+    members, planner = planned.members, Planner(machine, planned.inherited)
     _check_meshes(members, machine)
     (assignment,) = slices.assign_shards(members, [shards])
-    blocks = _blocks(lineup, assignment, planner)
+    blocks = _blocks(planned, assignment, planner)
 
     seconds, idle = collections.Counter[int](), collections.Counter[int]()
     for block in blocks:
@@ -52,24 +52,24 @@ def summarize(lineup: Lineup, machine: Hardware, shards: int = 1) -> Json:
         "advice": advice and {"topology": str(advice.topology), "shards": advice.shards, **_cost(*advice[2:])},
         "compilations": planner.compilations,
         "blocks": blocks,
-        "assumptions": [*dict.fromkeys([*lineup.assumptions, *assumed]), *timing.assumptions(machine)],
+        "assumptions": [*dict.fromkeys([*planned.assumptions, *assumed]), *timing.assumptions(machine)],
     }
 
 
-def _blocks(lineup: Lineup, assignment: slices.Assignment, planner: Planner) -> list[Json]:
+def _blocks(planned: SweepPlan, assignment: slices.Assignment, planner: Planner) -> list[Json]:
     traced = traced_keys()
-    telling = telling_keys(lineup.members, (key for key in lineup.swept if key not in traced))
+    telling = telling_keys(planned.members, (key for key in planned.swept if key not in traced))
     blocks, too_large = [], []
     for shard, groups in assignment.items():
         for group in groups:
-            own, indices = [lineup.members[index] for index in group], iter(group)
+            own, indices = [planned.members[index] for index in group], iter(group)
             parts, settings = planner.blocks(own), {key: own[0][key] for key in telling}
             for part in parts:
                 place = {"shard": shard, "indices": list(itertools.islice(indices, len(part.members)))}
                 blocks.append({**place, "settings": settings, **_describe(part, planner)})
             too_large += [] if all(map(planner.fits, parts)) else [own]
     found = find_remedy(too_large, planner) if too_large else None
-    remedy = found and {**found._asdict(), "swept": found.key in lineup.swept}
+    remedy = found and {**found._asdict(), "swept": found.key in planned.swept}
     return [{**block, "remedy": None if block["fits"] else remedy} for block in blocks]
 
 

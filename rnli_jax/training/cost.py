@@ -10,7 +10,7 @@ from rnli_jax.training.block import Block
 from rnli_jax.training.operations import count_products
 
 
-class Pace(NamedTuple):
+class DeviceSpeed(NamedTuple):
     """Round figures for a kind of device.
 
     Attributes:
@@ -24,7 +24,11 @@ class Pace(NamedTuple):
     start: float
 
 
-PACES = {"cpu": Pace(1e11, 2e10, 2e-7), "gpu": Pace(4e14, 2.5e12, 16e-6), "tpu": Pace(2e14, 1e12, 4e-6)}
+PACES = {
+    "cpu": DeviceSpeed(1e11, 2e10, 2e-7),
+    "gpu": DeviceSpeed(4e14, 2.5e12, 16e-6),
+    "tpu": DeviceSpeed(2e14, 1e12, 4e-6),
+}
 # A device is busy if its products run this many times as long as they take to start.
 _BUSY = 3
 
@@ -38,7 +42,7 @@ def trace_step(block: Block) -> jax.stages.Traced:
 
 
 def one_on_each_device(block: Block) -> Block:
-    """A like block on the same mesh, whose step is that of one member."""
+    """The same block with one member for each place along `grid`."""
     mesh = {"mesh.grid": block.layout.grid, "mesh.data": block.layout.data}
     return dataclasses.replace(block, members=[{**block.settings, **mesh}] * block.layout.grid, in_turn=True)
 

@@ -1,4 +1,4 @@
-"""Hands batches to a block's compiled step: several at a time where the host would otherwise set the pace.
+"""Hands batches to a block's compiled step: several at a time where dispatch would be the bottleneck.
 
 Such a window of steps is one loop on the device, with a branch for each usual shape of batch. So the batches keep
 their order and their own shapes, and the weights do not depend on where a window starts or ends.

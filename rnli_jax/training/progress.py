@@ -30,7 +30,7 @@ class MemberProgress:
 
     @property
     def uses_best(self) -> bool:
-        """Whether the member stands for its best weights. If not, it stands for its last finite ones."""
+        """Whether its best weights are the ones to score and load. If not, its last finite ones are."""
         return self.keeps_best and self.best_step is not None
 
     @property

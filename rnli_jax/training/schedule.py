@@ -1,4 +1,4 @@
-"""Each member's learning rate, stopping point and best epoch. Dev accuracy is all that steers them."""
+"""Each member's learning rate, stopping point and best epoch. They depend only on dev accuracy."""
 
 import dataclasses
 

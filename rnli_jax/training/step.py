@@ -31,7 +31,7 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """All that is static in a step. Equal learners share their compiled programs."""
+    """The static part of a step: the method and the optimizer. Equal learners share compiled programs."""
 
     method: Method
     optimizer_name: str

@@ -63,7 +63,7 @@ def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def split_overrides(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """Parts `--config.KEY=VALUE` and `--config.KEY VALUE` from the other words."""
+    """Separates `--config.KEY=VALUE` and `--config.KEY VALUE` from the other words."""
     overrides: dict[str, str] = {}
     rest, remaining = [], iter(words)
     for word in remaining:
@@ -81,7 +81,7 @@ def split_overrides(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
 def parse_with_verbs(
     parser: argparse.ArgumentParser, words: Sequence[str], verbs: Collection[str], with_overrides: Sequence[str]
 ) -> argparse.Namespace:
-    """The first of the verbs that take `--config.KEY=VALUE` is the default."""
+    """Parses `VERB FLAGS...`. The verbs in `with_overrides` take `--config.KEY=VALUE`, and the first is the default."""
     words = list(words) or ["--help"]
     if words[0].startswith("-") and words[0] not in ("-h", "--help"):
         words.insert(0, with_overrides[0])
@@ -107,7 +107,7 @@ def exit_status(command: Callable[[], int | None]) -> int:
 
 
 def refuse_repeats(flag: str, options: Iterable[str]) -> None:
-    """Of `NAME=VALUE` options, where the program that gets them would keep only the last of one name."""
+    """Refuses `NAME=VALUE` options that give one name two values."""
     given: dict[str, str] = {}
     for option in options:
         if (first := given.setdefault(option.partition("=")[0], option)) != option:

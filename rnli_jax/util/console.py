@@ -21,7 +21,7 @@ _muted = contextvars.ContextVar("muted", default=False)
 
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
-    """For the processes of a job that would only repeat what its leader says."""
+    """Hides notes, warnings and progress, as in a process that would only repeat its leader's."""
     token = _muted.set(True)
     try:
         yield
@@ -30,7 +30,7 @@ def muted() -> Iterator[None]:
 
 
 def _write(text: str) -> None:
-    """Losing the reader of standard error is no fault: Ctrl-C on `rnli ... 2>&1 | tee log` must still save."""
+    """Ignores a closed standard error: Ctrl-C on `rnli ... 2>&1 | tee log` must still save."""
     if _muted.get():
         return
     try:

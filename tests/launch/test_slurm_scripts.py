@@ -182,8 +182,8 @@ def test_progress_is_a_shards_own_steps_and_scores(finished_run, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_job_queued_by_the_first_release_finds_its_commands(finished_run):
-    command = [sys.executable, "-m", "rnli_jax.launch.chores", "progress", finished_run, "0/1"]
+def test_a_job_script_can_run_the_commands_as_a_module(finished_run):
+    command = [sys.executable, "-m", "rnli_jax.launch.job_commands", "progress", finished_run, "0/1"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[(0, 30, True)]\n"
 
 

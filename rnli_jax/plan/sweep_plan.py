@@ -15,7 +15,7 @@ from rnli_jax.util.wording import counted, listed
 _MAY_BE_ABSENT = ("data.train", "model.pretrained")
 
 
-class Lineup(NamedTuple):
+class SweepPlan(NamedTuple):
     """`inherited` has, for each value of `train.init_from`, how many words have trained vectors there."""
 
     members: Sequence[Settings]
@@ -24,7 +24,7 @@ class Lineup(NamedTuple):
     assumptions: Sequence[str]
 
 
-def line_up(config: Settings, sweep: Sequence[Settings]) -> Lineup:
+def plan_sweep(config: Settings, sweep: Sequence[Settings]) -> SweepPlan:
     members = sweeps.member_settings(config, sweep)
     data_parts(members)  # for its refusals
 
@@ -49,7 +49,7 @@ def line_up(config: Settings, sweep: Sequence[Settings]) -> Lineup:
             continue
         for index in indices:
             warm_start.check_same_shape(members[index], source)
-    return Lineup(members, list(dict.fromkeys(key for each in sweep for key in each)), inherited, assumptions)
+    return SweepPlan(members, list(dict.fromkeys(key for each in sweep for key in each)), inherited, assumptions)
 
 
 def _unknown_input(settings: Settings, config: Settings) -> str | None:

@@ -7,18 +7,18 @@ from rnli_jax import UserError
 from rnli_jax.config.files import load_experiment
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.plan.lineup import line_up
 from rnli_jax.plan.stand_ins import stand_in
+from rnli_jax.plan.sweep_plan import plan_sweep
 from tests.support import BAG, other_pair, tiny_config, tiny_settings, write_pairs
 
 
 def test_a_study_is_planned_without_the_corpora_of_unknown_size_and_says_so():
     experiment = load_experiment("bias_similarity:small", {"data.max_train": "500"})
-    lineup = line_up(experiment.config, experiment.sweep)
-    assert len(lineup.members) == 24
-    assert "fnplus:train and spr:train are not known here, so the plan leaves out 6 members" in lineup.assumptions[0]
+    planned = plan_sweep(experiment.config, experiment.sweep)
+    assert len(planned.members) == 24
+    assert "fnplus:train and spr:train are not known here, so the plan leaves out 6 members" in planned.assumptions[0]
     with pytest.raises(UserError, match="knows only the sizes of"):
-        line_up({**experiment.config, "data.skip_absent": False}, experiment.sweep)
+        plan_sweep({**experiment.config, "data.skip_absent": False}, experiment.sweep)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_a_study_is_planned_without_the_corpora_of_unknown_size_and_says_so():
 )
 def test_what_training_refuses_is_refused(sweep, message):
     with pytest.raises(UserError, match=message):
-        line_up(tiny_settings(), sweep)
+        plan_sweep(tiny_settings(), sweep)
 
 
 def test_a_dev_set_that_is_tested_on_is_replaced_by_held_out_pairs():
@@ -45,13 +45,13 @@ def test_a_warm_start_counts_the_words_that_it_inherits(tmp_path):
     rows = [(f"new{row}", "word", ("entailment", "neutral", "contradiction")[row % 3]) for row in range(30)]
     path, config = write_pairs(tmp_path / "own.jsonl", rows), {**BAG, "train.max_steps": 1, "data.test": ()}
     child = {"data.train": path, "data.dev": other_pair(tmp_path), "train.init_from": str(tmp_path / "source")}
-    assert "was not read" in line_up(tiny_settings(config), [child]).assumptions[0]
+    assert "was not read" in plan_sweep(tiny_settings(config), [child]).assumptions[0]
 
     rnli_jax.train(tiny_config(config), tmp_path / "source")
     rnli_jax.train(tiny_config({**config, **child}), tmp_path / "child")
     trained = len(StoredRun(tmp_path / "child").featurizer(0).trained_words)
     for sweep in ([child], [{}, {**child, "train.init_from": "#0"}]):
-        lineup = line_up(tiny_settings(config), sweep)
-        (inherited,) = lineup.inherited.values()
-        assert stand_in(lineup.members[-1], inherited).train.trained_words == trained > 31
-        assert not lineup.assumptions
+        planned = plan_sweep(tiny_settings(config), sweep)
+        (inherited,) = planned.inherited.values()
+        assert stand_in(planned.members[-1], inherited).train.trained_words == trained > 31
+        assert not planned.assumptions
