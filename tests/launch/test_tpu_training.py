@@ -33,7 +33,7 @@ def _edited_checkout(folder):
     """One whose program says where it runs from."""
     shutil.copytree(ROOT / "rnli_jax", folder / "rnli_jax", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", folder)
-    with (folder / "rnli_jax/console.py").open("a") as source:
+    with (folder / "rnli_jax/util/console.py").open("a") as source:
         source.write('note(f"an uncommitted edit runs in {__file__}")\n')
     return folder / "rnli_jax"
 
@@ -87,7 +87,7 @@ def test_a_sweep_over_two_slices_survives_a_preemption_and_matches_a_local_run(c
         for worker in (0, 1):
             home = cloud.last_home(name, worker)
             ran_in = re.search("an uncommitted edit runs in (.*)", (home / "rnli/log").read_text())[1]
-            assert ran_in == f"{cloud.home(name, worker)}/rnli/bundle/code/rnli_jax/console.py"
+            assert ran_in == f"{cloud.home(name, worker)}/rnli/bundle/code/rnli_jax/util/console.py"
     log = (cloud.last_home(NAMES[1], 1) / "rnli/log").read_text()
     assert re.search("(?m)^process 0 of 2 ", log)  # by which worker.sh knows the leader
     assert ("resuming from step 10" in log, "cannot be read" in log) == (True, False)
