@@ -76,7 +76,8 @@ def flags(score: Score) -> list[str]:
 
 def flagged(cell: Cell, score: Score, note: str) -> Cell:
     """Adds the score's flags, and `note` and their meanings as footnotes."""
-    return dataclasses.replace(cell, flags=flags(score), footnotes=[note, *map(flag_note, flags(score))])
+    footnotes = [note, *cell.footnotes, *map(flag_note, flags(score))]
+    return dataclasses.replace(cell, flags=flags(score), footnotes=footnotes)
 
 
 def estimate(value: float, interval: tuple[float, float]) -> Cell:
@@ -97,7 +98,8 @@ def accuracy(score: Score) -> Cell:
 
 def accuracy_and_f1(score: Score) -> Cell:
     """For a table too wide to give macro-F1 a column."""
-    cell, f1 = estimate(score.mean(), score.interval), score.mean("macro_f1")
+    f1 = score.mean("macro_f1")
+    cell = dataclasses.replace(estimate(score.mean(), score.interval), footnotes=["F1 is macro-F1."])
     return with_seeds(cell.annotated(f"F1 {f1:.1f}", {"macro-F1": f1}, brief=True), score)
 
 

@@ -80,9 +80,7 @@ def _replace_files(folder: RunFolder, files: Mapping[str, bytes]) -> None:
 
 
 def _listed(listing: storage.Location) -> set[str]:
-    if not listing.exists():
-        return set()
     try:
-        return set(map(str, storage.read_json(listing, "files")["files"]))
+        return set(map(str, content["files"])) if (content := storage.find_json(listing, "files")) else set()
     except (UserError, TypeError) as error:
         raise UserError(f"{listing} is damaged. Remove {listing.parent} to have it written afresh.") from error

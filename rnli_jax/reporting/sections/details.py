@@ -79,7 +79,7 @@ def _categories(run: FinishedRun, scored: ScoredSet, models: Models) -> list[Tab
             rows.append([Cell(column), Cell(category), cells.count(len(indices)), *figures])
     header = [*map(Column, ("Kind", "Category", "Pairs")), *(Column(title, "Accuracy") for title in models)]
     notes = [
-        "In percent, as a mean over any seeds, with 95% intervals. A pair may be in several categories of one kind, or "
+        "In percent, as a mean over seeds, with 95% intervals. A pair may be in several categories of one kind, or "
         "in none."
     ]
     title = f"Accuracy by category on {scored.label}"
@@ -112,6 +112,8 @@ def sample_errors(run: FinishedRun, scored: ScoredSet, models: Models) -> Table 
         sentences = map(_shortened, (pairs.premises[index], pairs.hypotheses[index]))
         rows.append([*sentences, Cell(pairs.label_names[pairs.labels[index]]), *given])
     header = [*map(Column, ("Premise", "Hypothesis", "Label")), *(Column(title, "Predicted") for title in models)]
-    notes = [f"Evenly spaced among the {counted(wrong.size, 'pair')} with a wrong answer. Wrong answers are in bold."]
-    notes += ["These are the answers of each model's first seed."] * any(len(seeds) > 1 for seeds in models.values())
+    notes = [f"Evenly spaced among the {counted(wrong.size, 'pair')} with a wrong prediction, which is in bold."]
+    notes += ["These are the predictions of each model's first seed."] * any(
+        len(seeds) > 1 for seeds in models.values()
+    )
     return Table(f"errors-{scored.slug}", f"Sample errors on {scored.label}", header, rows, notes)
