@@ -9,22 +9,13 @@ from typing import NamedTuple, TypeVar
 from rnli_jax.config import sweeps
 from rnli_jax.config.keys import FREE
 from rnli_jax.reporting.finished import FinishedRun, Members
-
-_METHOD_TITLES = {
-    "baseline": "Baseline",
-    "hypothesis_only": "Hypothesis only",
-    "method1": "Method 1",
-    "method2": "Method 2",
-    "poe": "Product of experts",
-    "focal": "Focal loss",
-    "learned_mixin": "Learned mixin",
-}
+from rnli_jax.runs.declarations import Declaration
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 
 class MethodInfo(NamedTuple):
-    """A method as the run's record describes it. `hparams` are its own numeric keys, such as `method.alpha`."""
+    """A method as `run.json` describes it. `hparams` are its traced or real-valued keys, such as `method.alpha`."""
 
     name: str
     title: str
@@ -36,10 +27,17 @@ class MethodInfo(NamedTuple):
         return self.role == "baseline"
 
 
+def _declared(run: FinishedRun) -> Collection[Declaration]:
+    return run.record.components.get("method", {}).values()
+
+
 def method_of(run: FinishedRun, member: int) -> MethodInfo:
     name = run.value(member, "method.name")
-    role = name if name in ("baseline", "hypothesis_only") else ""
-    return MethodInfo(name, _METHOD_TITLES.get(name, name), role, () if role else ("method.alpha", "method.beta"))
+    declared = run.record.component("method", name)
+    hparams = (key for key, spec in declared.keys.items() if spec["traced"] or isinstance(spec["default"], float))
+    # Tables and legends are keyed by title, and a plug-in may have taken another method's.
+    is_shared = sum(each.title == declared.title for each in _declared(run)) > 1
+    return MethodInfo(name, declared.title + f" [{name}]" * is_shared, declared.role, tuple(hparams))
 
 
 def group_by(members: Iterable[int], key: Callable[[int], _Key]) -> dict[_Key, list[int]]:
@@ -77,9 +75,10 @@ def varying_keys(run: FinishedRun, members: Members, apart_from: Collection[str]
     return sweeps.telling_keys([run.record.members[member] for member in members], swept_keys(run, apart_from))
 
 
-def all_hparams(run: FinishedRun) -> set[str]:
-    """The numeric keys of all the sweep's methods. They have no effect on the baseline."""
-    return {key for method in by_method(run, range(len(run.record.sweep))) for key in method.hparams}
+def non_baseline_keys(run: FinishedRun) -> set[str]:
+    """The keys that only methods other than the baseline declare, and that so have no effect on it."""
+    own = {key for each in _declared(run) if each.role == "baseline" for key in each.keys}
+    return {key for each in _declared(run) for key in each.keys} - own
 
 
 def with_values(run: FinishedRun, title: str, member: int, keys: Iterable[str]) -> str:
@@ -100,5 +99,5 @@ def setting_titles(run: FinishedRun, apart_from: Collection[str] = ()) -> dict[i
 
 def most_similar(run: FinishedRun, setting: Members, references: Sequence[Members]) -> Members:
     """The reference that shares the most swept values with a setting, and so is the one to compare it with."""
-    values = {key: run.value(setting[0], key) for key in swept_keys(run, all_hparams(run))}
+    values = {key: run.value(setting[0], key) for key in swept_keys(run, non_baseline_keys(run))}
     return max(references, key=lambda other: sum(run.value(other[0], key) == values[key] for key in values))

@@ -1,13 +1,17 @@
 """Writes a run's report: `report.html`, and its tables and figures as files in `report/`."""
 
+import dataclasses
 from collections.abc import Mapping
 
 from rnli_jax import storage
-from rnli_jax.reporting import studies, terminal
-from rnli_jax.reporting.document import Report
+from rnli_jax.config import components
+from rnli_jax.reporting import terminal
+from rnli_jax.reporting.document import Finding, Report
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.formats import latex, markdown, page, spreadsheet
 from rnli_jax.reporting.sections import about, curves, details, members
+from rnli_jax.reporting.studies import plain
+from rnli_jax.reporting.studies.findings import Study, StudyError
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.util.errors import UserError
 
@@ -38,11 +42,20 @@ def _write(folder: RunFolder, select_by: str | None) -> str | None:
     files = _files(report)
     _replace_files(folder, files)
     storage.write_bytes(folder.path / PAGE, page.page_text(report, files, FILES).encode())
-    return None if run.record.config["report.study"] == studies.NO_STUDY else terminal.report_text(report)
+    return terminal.report_text(report) if _study(run).printed else None
+
+
+def _study(run: FinishedRun) -> Study:
+    return components.find("study", run.record.config["report.study"]).value
 
 
 def build_report(run: FinishedRun) -> Report:
-    findings = studies.findings(run)
+    """If the finished members are not enough for the run's study, gives the plain report and the reason."""
+    try:
+        findings = _study(run).findings(run)
+    except StudyError as reason:
+        finding = Finding(f"The {run.record.config['report.study']} study cannot be reported: {reason}.")
+        findings = dataclasses.replace(plain.study(run), summary=[finding])
     general = [
         members.section(run, findings.selections),
         curves.section(run, findings.selections),

@@ -67,7 +67,7 @@ def test_which_set_picks(tmp_path, select, test, expected):
     assert comparison_on(folder, test).selection_set.name == expected
 
 
-def test_a_single_member_is_selection_set_a_late_selection_set_but_never_on_a_test_set(tmp_path):
+def test_a_single_member_is_selected_on_a_late_selection_set_but_never_on_a_test_set(tmp_path):
     test = dataset("mine.csv")
     record = FinishedRun(make_run(tmp_path, baselines(1), snli_inputs([test], [test]))).record
     late = {"data": "sick:dev", "fingerprint": "0", "roles": ["select"]}

@@ -13,8 +13,6 @@ from rnli_jax.reporting.titles import whole
 from rnli_jax.util.wording import counted, listed, ranges, span
 
 _TRAINING_KEYS = ("train.optimizer", "train.learning_rate", "train.batch_size", "train.epochs", "train.max_steps")
-# What sizes a model that has no use for `model.hidden`.
-_SIZE_KEYS = {"bag": "model.classifier", "bert": "model.pretrained"}
 _MOST_NAMED_SETS = 3
 _COUNTS = {"cut": "Sentences truncated", "left_out": "Removed from training", "seen": "Pairs trained on"}
 
@@ -25,8 +23,8 @@ def _is_demo(run: FinishedRun) -> bool:
 
 def _model(run: FinishedRun, member: int) -> str:
     name = run.value(member, "model.name")
-    key = _SIZE_KEYS.get(name, "model.hidden")
-    return f"{name} ({key} {run.shown(member, key)})"
+    model = run.record.component("model", name)
+    return f"{model.title} ({model.size_key} {run.shown(member, model.size_key)})"
 
 
 def origin(run: FinishedRun) -> str:

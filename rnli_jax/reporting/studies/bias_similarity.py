@@ -11,7 +11,7 @@ from rnli_jax.reporting.comparisons import System, differences
 from rnli_jax.reporting.document import BarChart, Cell, Header, Point, Section, Series, Table, grouped
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.selection import corpus_of, in_domain_set, select_among, sets_to_test
-from rnli_jax.reporting.studies.findings import Findings, StudyError, verdicts
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
 from rnli_jax.reporting.titles import titles
 
 _PUBLISHED_NOTE = (
@@ -25,6 +25,7 @@ _MAJORITY_NOTE = "The models are tested against always predicting the majority c
 Systems = Mapping[ScoredSet, System]
 
 
+@register("bias_similarity", keeps_targets=True)
 def study(run: FinishedRun) -> Findings:
     source = run.record.config["data.train"]
     from_source = [member for member in run.members if run.value(member, "data.train") == source]

@@ -12,7 +12,7 @@ from rnli_jax.reporting.finished import FinishedRun, Members
 from rnli_jax.reporting.grouping import MethodInfo
 from rnli_jax.reporting.hard_pairs import Subset
 from rnli_jax.reporting.selection import Selection, in_domain_set, sets_to_test
-from rnli_jax.reporting.studies.findings import Findings, StudyError, require_one_baseline, verdicts
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline, verdicts
 from rnli_jax.util.wording import counted
 
 _CONTROL_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -48,21 +48,20 @@ def _setup(run: FinishedRun) -> _Setup:
     if (source := in_domain_set(run, run.members)) is None:
         raise StudyError("it needs a test set from the training corpus")
     members = run.scored_on(source)
-    roles = grouping.group_by(members, lambda member: grouping.method_of(run, member).role)
-    hypothesis_only = [each for each in roles.get("hypothesis_only", []) if not run.score([each], source).diverged]
-    if "baseline" not in roles or "" not in roles:
+    baselines, others = grouping.split_baselines(run, members)
+    split = grouping.group_by(others, lambda member: grouping.method_of(run, member).role == "hypothesis_only")
+    hypothesis_only = [member for member in split.get(True, []) if not run.score([member], source).diverged]
+    if not baselines or not (grids := grouping.settings_by_method(run, split.get(False, []))):
         raise StudyError("it needs a finished baseline and a finished member of a debiasing method")
     require_one_baseline(run)
     if (hard := hard_pairs.hard_test_set(run, source, hypothesis_only)) is None:
-        raise StudyError(
-            "it needs snli_hard for SNLI, or a finished hypothesis_only member that gets enough test pairs wrong"
-        )
+        raise StudyError("it needs snli_hard for SNLI, or a finished hypothesis-only member with enough test errors")
     if run.scored_on(hard.whole, members) != members:
         raise StudyError(f"some members were not scored on {hard.whole.label}")
-    grids = grouping.settings_by_method(run, roles[""])
-    return _Setup(run, roles["baseline"], hypothesis_only, grids, Subset.all_of(run, source), hard)
+    return _Setup(run, baselines, hypothesis_only, grids, Subset.all_of(run, source), hard)
 
 
+@register("compare", keeps_targets=True)
 def study(run: FinishedRun) -> Findings:
     setup = _setup(run)
     hard = setup.hard.whole

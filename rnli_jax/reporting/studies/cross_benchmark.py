@@ -10,7 +10,7 @@ from rnli_jax.reporting.document import BarChart, Cell, Element, Finding, Header
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.sections.details import sample_errors
 from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, select_among, sets_to_test
-from rnli_jax.reporting.studies.findings import Findings, StudyError
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register
 from rnli_jax.reporting.titles import untitled, whole
 
 _PUBLISHED_MODELS = ("bilstm_max", "hbmp", "esim", "kim", "esim_elmo", "bert")
@@ -54,6 +54,7 @@ class _Entry:
     published: tuple[float, float] | None
 
 
+@register("cross_benchmark", keeps_targets=True)
 def study(run: FinishedRun) -> Findings:
     entries = list(_entries(run))
     models = dict.fromkeys(each.model for each in entries if each.drop)

@@ -11,7 +11,7 @@ from rnli_jax.reporting import cells, grids, grouping, published
 from rnli_jax.reporting.document import Cell, Finding, HeatMaps, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.selection import Selection
-from rnli_jax.reporting.studies.findings import Findings, StudyError, verdicts
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
 from rnli_jax.util.wording import counted, span
 
 _FOLD = ("data.fold",)
@@ -25,6 +25,7 @@ _POOLING_NOTE = (
 )
 
 
+@register("cross_validation")
 def study(run: FinishedRun) -> Findings:
     if not (members := [member for member in run.members if _held_out(run, member)]):
         raise StudyError("no finished member was scored on a held-out fold")

@@ -1,9 +1,10 @@
-"""What a study returns, and helpers that several studies share."""
+"""How a study is registered, what it returns, and helpers that several studies share."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from rnli_jax.config import components
 from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.reporting import cells, grouping
 from rnli_jax.reporting.document import Finding, Section
@@ -28,10 +29,36 @@ class Findings:
     selections: Sequence[Selection] = ()
 
 
+StudyFunction = Callable[[FinishedRun], Findings]
+
+
+class Study(NamedTuple):
+    """What `report.study` names.
+
+    Attributes:
+        keeps_targets: Whether its config's scored sets stay when a flag gives it other training data.
+        printed: Whether its main tables go to the terminal, in place of the usual table of results.
+    """
+
+    findings: StudyFunction
+    keeps_targets: bool = False
+    printed: bool = True
+
+
+def register(name: str, **options: bool) -> Callable[[StudyFunction], StudyFunction]:
+    """Makes a function the study of this name. The options are those of `Study`."""
+
+    def decorate(findings: StudyFunction) -> StudyFunction:
+        components.add(components.Component("study", name, Study(findings, **options)))
+        return findings
+
+    return decorate
+
+
 def require_one_baseline(run: FinishedRun) -> None:
     """Checks that the sweep's baselines, finished or not, differ only in their seed."""
     baselines, _ = grouping.split_baselines(run, range(len(run.record.sweep)))
-    if keys := grouping.varying_keys(run, baselines, grouping.all_hparams(run)):
+    if keys := grouping.varying_keys(run, baselines, grouping.non_baseline_keys(run)):
         raise StudyError(f"its baselines differ in {listed(keys)}, and it needs one baseline for all methods")
 
 

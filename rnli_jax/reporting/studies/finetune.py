@@ -10,7 +10,7 @@ from rnli_jax.reporting import cells, grouping, published
 from rnli_jax.reporting.document import Cell, Point, Section, Series, Table, XYChart
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.selection import Selection, sets_to_test
-from rnli_jax.reporting.studies.findings import Findings, StudyError, verdicts
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
 from rnli_jax.util.wording import counted
 
 _INIT, _SHARE = "train.init_from", "data.share"
@@ -34,6 +34,7 @@ class _Curve:
     points: Mapping[float, Members]
 
 
+@register("finetune")
 def study(run: FinishedRun) -> Findings:
     source = run.record.config["data.train"]
     tuned = [member for member in run.members if run.value(member, "data.train") != source]

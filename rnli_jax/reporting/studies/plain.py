@@ -5,10 +5,11 @@ from rnli_jax.reporting import cells, grids, grouping
 from rnli_jax.reporting.document import Cell, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.selection import select, selection_set, sets_to_test
-from rnli_jax.reporting.studies.findings import Findings
+from rnli_jax.reporting.studies.findings import Findings, register
 from rnli_jax.util.wording import counted
 
 
+@register("none", printed=False)
 def study(run: FinishedRun) -> Findings:
     size = len(run.record.sweep)
     title = f"Results of a sweep of {counted(size, 'member')}" if size > 1 else "Results of a run"

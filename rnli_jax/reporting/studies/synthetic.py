@@ -12,7 +12,7 @@ from rnli_jax.reporting.finished import FinishedRun, Members, Score
 from rnli_jax.reporting.grids import Grid, Position
 from rnli_jax.reporting.published import SyntheticTable
 from rnli_jax.reporting.selection import Selection
-from rnli_jax.reporting.studies.findings import Findings, StudyError
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register
 from rnli_jax.util.wording import counted, span, value_text
 
 TRAIN, TEST = "xor:train", "xor:test"
@@ -37,6 +37,7 @@ class _Result(NamedTuple):
         return len(self.test.rows)
 
 
+@register("synthetic")
 def study(run: FinishedRun) -> Findings:
     sets = {scored.name: scored for scored in run.sets}
     if lacking := [name for name in (TRAIN, TEST) if name not in sets]:

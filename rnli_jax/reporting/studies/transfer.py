@@ -11,16 +11,18 @@ from rnli_jax.reporting.document import BarChart, Cell, Column, Finding, Header,
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.published import TransferTable
 from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, sets_to_test
-from rnli_jax.reporting.studies.findings import Findings, StudyError, require_one_baseline, verdicts
+from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline, verdicts
 from rnli_jax.util.wording import counted, listed
 
 _SNLI_TEST = "snli:test"
 
 
+@register("transfer", keeps_targets=True)
 def study(run: FinishedRun) -> Findings:
     return _study(run, "Transfer to other corpora", published.TABLE_2)
 
 
+@register("transfer_strong", keeps_targets=True)
 def strong_study(run: FinishedRun) -> Findings:
     return _study(run, "Transfer with stronger settings", published.TABLE_3)
 
