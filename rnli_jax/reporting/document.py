@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 _LONGEST_NAME = 44
@@ -208,10 +208,9 @@ class Section:
     elements: Sequence[Element]
     parts: Sequence["Section"] = ()
 
-    def all_elements(self) -> Iterator[Element]:
-        yield from self.elements
-        for part in self.parts:
-            yield from part.all_elements()
+
+def _elements(sections: Iterable[Section]) -> list[Element]:
+    return [element for section in sections for element in (*section.elements, *_elements(section.parts))]
 
 
 class Finding(NamedTuple):
@@ -238,12 +237,8 @@ class Report:
 
     @property
     def tables(self) -> list[Table]:
-        return [
-            element for section in self.sections for element in section.all_elements() if isinstance(element, Table)
-        ]
+        return [element for element in _elements(self.sections) if isinstance(element, Table)]
 
     @property
     def figures(self) -> list[Figure]:
-        return [
-            element for section in self.sections for element in section.all_elements() if isinstance(element, Figure)
-        ]
+        return [element for element in _elements(self.sections) if isinstance(element, Figure)]

@@ -63,7 +63,7 @@ def make_run(path, sweep, inputs, logits=noisy, *, config=None, missing=(), dive
     record = Record({**as_settings(defaults("small")), **(config or {})}, sweep, **facts)
     own = [inputs(settings) if callable(inputs) else inputs for settings in record.members]
     distinct = list(dict.fromkeys(own))
-    provenances = [Provenance.of(each, {"name": "random:8", "checksum": "0"}) for each in distinct]
+    provenances = [Provenance.of(each, {"name": "random:8", "checksum": "0"}, "words", "") for each in distinct]
     record = dataclasses.replace(record, provenances=provenances, member_provenances=list(map(distinct.index, own)))
     folder.write_record(record)
     for each in distinct:

@@ -36,7 +36,5 @@ def markdown_text(table: Table, origin: str) -> str:
         _line("---:" if kind == "number" else ":---" for kind in table.kinds),
         *(_line(map(_cell, row)) for row in table.cells),
     ]
-    return (
-        "\n\n".join([f"### {_escaped(table.title)}", "\n".join(lines), *map(_paragraph, [*table.footnotes, origin])])
-        + "\n"
-    )
+    notes = map(_paragraph, [*table.footnotes, origin])
+    return "\n\n".join([f"### {_escaped(table.title)}", "\n".join(lines), *notes]) + "\n"

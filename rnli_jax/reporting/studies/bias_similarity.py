@@ -60,9 +60,8 @@ def study(run: FinishedRun) -> Findings:
     table = Table("bias-similarity", title, header, list(rows.values()), notes, printed=True)
     chart = _chart(title, targets, {"Majority class of the target's training set": majority, **models})
     selections = [one for test in targets for each in models.values() if test in each and (one := each[test].selection)]
-    return Findings(
-        "Similarity of biases", summary, [Section("By target", [chart, table, _PUBLISHED_NOTE])], selections
-    )
+    section = Section("By target", [chart, table, _PUBLISHED_NOTE])
+    return Findings("Similarity of biases", summary, [section], selections)
 
 
 def _is_trained_for(run: FinishedRun, member: int, test: ScoredSet) -> bool:
@@ -84,9 +83,8 @@ def _majority(run: FinishedRun, member: int, test: ScoredSet) -> System:
 def _first_cells(run: FinishedRun, majority: Systems, test: ScoredSet) -> list[Cell]:
     """The target's name, and the accuracy of its test set's and its training set's majority class."""
     if system := majority.get(test):
-        cell = cells.estimate(system.score.mean(), system.score.interval).annotated(
-            system.title, {"class": system.title}
-        )
+        cell = cells.estimate(system.score.mean(), system.score.interval)
+        cell = cell.annotated(system.title, {"class": system.title})
     else:
         reason = _why_not(run, test)
         cell = cells.blank("not measured").annotated(reason, {"reason": reason}, brief=True)
