@@ -85,7 +85,7 @@ def test_a_test_file_that_overlaps_the_training_file_scores_as_chance(joined, tm
     rows = train(tmp_path / "run", data_train=own, data_test=("auto", test))
     assert max(row["accuracy"] for row in rows) < 45
     assert (
-        f"Left out of training: {rows[-1]['left_out']} pairs that test has too"
+        f"Removed from the training set: {rows[-1]['left_out']} pairs that also occur in test"
         in (tmp_path / "run/report.html").read_text()
     )
 
@@ -145,7 +145,7 @@ def test_a_set_of_training_pairs_alone_is_marked_and_shows_that_the_model_does_r
     rows = zip(own.pairs.premises, own.pairs.hypotheses, np.array(THREE_WAY)[own.labels].tolist(), strict=True)
     row = evaluate(first, write_pairs(tmp_path / "b", rows), capsys)
     assert (row["seen_share"], row["accuracy"] > 95) == (100, True)
-    assert "no held-out score" in (first / "report.html").read_text()
+    assert "not a held-out score" in (first / "report.html").read_text()
 
 
 def test_an_export_holds_no_text_but_predicts_alike_and_knows_what_it_has_seen(first, tmp_path, capsys):

@@ -114,5 +114,5 @@ def test_the_same_command_adds_a_corpus_that_was_absent_with_no_retraining(tmp_p
         (member, f"sick:{split}", [role]) for member in (0, 1) for split, role in [("dev", "select"), ("test", "test")]
     ]
     assert [row for row in metrics(tmp_path / "run", "train") if row["member"] == 0] == steps
-    assert "Not on the machine" not in (tmp_path / "run/report.html").read_text()
+    assert "Not available on the machine" not in (tmp_path / "run/report.html").read_text()
     assert train(tmp_path / "run", study, sweep) == after

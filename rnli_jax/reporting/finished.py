@@ -101,7 +101,7 @@ class FinishedRun:
     """A read-only view of a run's results and predictions.
 
     Attributes:
-        select_by: The metric on which members are picked.
+        select_by: The metric on which members are selected.
         titles: What to call each set that is trained or scored on, by its SPEC.
         short: Gives a name or a config value without the folders of its paths.
         members: The members that have results. `missing` are the others.

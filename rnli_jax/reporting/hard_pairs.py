@@ -15,7 +15,7 @@ from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 
 # The published hard set for each training corpus.
 _HARD_SETS = {"snli": "snli_hard:test", "demo": "demo:unbiased"}
-# With fewer, picking would be mostly luck.
+# With fewer, selection would be mostly luck.
 _FEWEST_PAIRS = 50
 
 

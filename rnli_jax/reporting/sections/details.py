@@ -113,7 +113,5 @@ def sample_errors(run: FinishedRun, scored: ScoredSet, models: Models) -> Table 
         rows.append([*sentences, Cell(pairs.label_names[pairs.labels[index]]), *given])
     header = [*map(Column, ("Premise", "Hypothesis", "Label")), *(Column(title, "Predicted") for title in models)]
     notes = [f"Evenly spaced among the {counted(wrong.size, 'pair')} with a wrong prediction, which is in bold."]
-    notes += ["These are the predictions of each model's first seed."] * any(
-        len(seeds) > 1 for seeds in models.values()
-    )
+    notes += ["Predictions are from each model's first seed."] * any(len(seeds) > 1 for seeds in models.values())
     return Table(f"errors-{scored.slug}", f"Sample errors on {scored.label}", header, rows, notes)

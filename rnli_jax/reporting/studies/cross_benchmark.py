@@ -62,9 +62,8 @@ def study(run: FinishedRun) -> Findings:
         raise StudyError("no finished member is tested both in its own domain and outside it")
     means = [f"{model}: {_mean_drop(own):+.2f} points." for model, own in transfers.items()]
     errors = [Section(model, list(_errors(run, number, own))) for number, (model, own) in enumerate(transfers.items())]
-    selections = [
-        Selection(each.model, each.members, each.test) for each in entries if each.source == entries[0].source
-    ]
+    first = entries[0].source
+    selections = [Selection(each.model, each.members, each.test) for each in entries if each.source == first]
     sections = [
         Section("Accuracy across benchmarks", [_chart(transfers), _table(run, entries), _means_table(transfers)]),
         Section("Sample errors across benchmarks", [], errors),
@@ -89,9 +88,8 @@ def _entries(run: FinishedRun) -> Iterator[_Entry]:
             for test in dict.fromkeys([home, *sets_to_test(run, best)]):
                 away = test != home and corpus_of(test.name) not in corpora
                 drop = change(run.sample(best, test), run.sample(best, home), run.groups(test, home)) if away else None
-                yield _Entry(
-                    model, run.titles[source], test, best, drop, _published(model, untitled(source), test.untitled)
-                )
+                published = _published(model, untitled(source), test.untitled)
+                yield _Entry(model, run.titles[source], test, best, drop, published)
 
 
 def _published(model: str, source: str, test: str) -> tuple[float, float] | None:

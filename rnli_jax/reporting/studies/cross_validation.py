@@ -29,22 +29,16 @@ _POOLING_NOTE = (
 def study(run: FinishedRun) -> Findings:
     if not (members := [member for member in run.members if _held_out(run, member)]):
         raise StudyError("no finished member was scored on a held-out fold")
-    baselines, titles = (
-        run.record.by_setting(grouping.split_baselines(run, members)[0], _FOLD),
-        grouping.setting_titles(run, _FOLD),
-    )
-    summary, rows, selections = [], [], []
+    baselines = run.record.by_setting(grouping.split_baselines(run, members)[0], _FOLD)
+    titles, summary, rows, selections = grouping.setting_titles(run, _FOLD), [], [], []
     for setting in baselines:
-        score = _over_folds(run, setting)
-        summary.append(
-            Finding(f"{titles[setting[0]]}: {score.mean():.2f}, as a mean over {counted(len(score.rows), 'fold')}.")
-        )
+        score, folds = _over_folds(run, setting), counted(len(_folds(run, setting)), "fold")
+        summary.append(Finding(f"{titles[setting[0]]}: {score.mean():.2f}, as a mean over {folds}."))
     for method, settings in grouping.settings_by_method(run, members, _FOLD).items():
         found = {} if method.is_baseline else _differences(run, settings, baselines)
         named = {titles[first].removeprefix(method.title).strip(" ()") or method.title: found[first] for first in found}
-        summary += verdicts(
-            f"{method.title} against the baseline, corrected for {counted(len(found), 'setting')}", named
-        )
+        subject = f"{method.title} against the baseline, corrected for {counted(len(found), 'setting')}"
+        summary += verdicts(subject, named)
         rows += [_row(run, titles[setting[0]], setting, found.get(setting[0])) for setting in settings]
         best = max(settings, key=lambda own: (len(_folds(run, own)), merit(_over_folds(run, own).rows, run.select_by)))
         selections += [Selection(method.title, seeds, fold) for fold, seeds in _folds(run, best).items()]
@@ -54,9 +48,8 @@ def study(run: FinishedRun) -> Findings:
     table = Table("cross-validation", "Accuracy on the held-out folds", header, rows, notes, printed=True)
     last = "The sections below describe each method's best setting over these folds, so their scores are optimistic."
     section = Section("Held-out folds", [*_heat_maps(run, members), table, _PUBLISHED_NOTE, last])
-    return Findings(
-        "Cross-validation", summary, [section], sorted(selections, key=lambda each: run.sets.index(each.test))
-    )
+    selections.sort(key=lambda each: run.sets.index(each.test))
+    return Findings("Cross-validation", summary, [section], selections)
 
 
 def _held_out(run: FinishedRun, member: int) -> ScoredSet | None:

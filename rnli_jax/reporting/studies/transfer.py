@@ -44,9 +44,8 @@ def _study(run: FinishedRun, title: str, paper: TransferTable) -> Findings:
         Section("Comparison with the paper", [_beside_published(run, tested, paper)]),
         Section("Heat maps", grids.accuracy_maps(run, tests, selections)),
     ]
-    return Findings(
-        title, [*_verdicts(tested), *map(Finding, _limitations(run, targets, tested))], sections, selections
-    )
+    summary = [*_verdicts(tested), *map(Finding, _limitations(run, targets, tested))]
+    return Findings(title, summary, sections, selections)
 
 
 def _verdicts(tested: Comparisons) -> Iterator[Finding]:
@@ -106,12 +105,9 @@ def _method_columns(tested: Comparisons) -> list[Column]:
 def _main_table(tested: Comparisons, notes: Sequence[str]) -> Table:
     rows = []
     for test, each in tested.by_test.items():
-        baseline, all_seeds = (
-            each.baseline.score,
-            cells.with_seeds(cells.percent(each.all_seeds.mean()), each.all_seeds),
-        )
+        baseline, seeds = each.baseline.score, each.all_seeds
         row = [cells.target_name(test, each.selection_set), cells.majority(baseline)]
-        row += [cells.accuracy_and_f1(baseline), all_seeds]
+        row += [cells.accuracy_and_f1(baseline), cells.with_seeds(cells.percent(seeds.mean()), seeds)]
         for method in tested.methods:
             row += cells.compared(each.methods.get(method), tested.against(method, BASELINE).get(test))
         rows.append(row)
