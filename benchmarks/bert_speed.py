@@ -103,7 +103,7 @@ def race(settings: Settings, arguments: argparse.Namespace) -> None:
     featurizer = BertFeaturizer.build(inputs, source)
     train = featurizer.encode(dataset, settings["model.max_length"], lambda _: source)
     batches = typical_batches(train, arguments.batches, settings["train.batch_size"])
-    weights = featurizer.pretrained_weights(lambda _: source)
+    weights = featurizer.pretrained_weights(lambda _: source, settings, inputs.classes)
     steps = {
         name: our_step(Block([{**settings, "model.precision": precision}], inputs.classes, train), weights, batches)
         for name, precision in ((OURS, "float32"), (MIXED, "bfloat16"))

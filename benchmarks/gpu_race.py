@@ -26,7 +26,7 @@ from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.experiment.job import arranged
 from rnli_jax.experiment.snapshot import Snapshot
-from rnli_jax.models.bert.layers import BertConfig
+from rnli_jax.models.bert.architecture import BertConfig
 from rnli_jax.parallel import runtime
 from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan.corpora import training_corpus

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import string
-import unicodedata
 
 import jax
 import numpy as np
@@ -24,8 +23,8 @@ from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, VERSION
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.base import frozen_variables
+from rnli_jax.models.bert.activations import ACTIVATIONS
 from rnli_jax.models.bert.featurizer import BertFeaturizer
-from rnli_jax.models.bert.layers import ACTIVATIONS
 from rnli_jax.util.errors import AbsentData
 from tests.support import assert_trees_close, member, other_pair, tiny_config, tiny_model, write_pairs
 
@@ -86,6 +85,15 @@ def _dataset(pairs):
 
 def _featurizer(spec):
     return BertFeaturizer.build(None, BertFeaturizer.open_source(str(spec)))
+
+
+def _early_featurizer(spec, folder):
+    """As runs stored it before their ids followed `transformers` in every detail."""
+    _featurizer(spec).save(folder)
+    stored = json.loads((folder / "words.json").read_text())
+    del stored["legacy"]
+    (folder / "words.json").write_text(json.dumps(stored))
+    return BertFeaturizer.load(folder)
 
 
 def _weights(spec):
@@ -169,14 +177,13 @@ def test_token_ids_match_before_and_after_storing(copy, whole, settings, tmp_pat
         _keep_only_vocab_txt(copy)
         (copy / "added_tokens.json").write_text(json.dumps({"running": len(VOCABULARY)}))
     _featurizer(copy).save(tmp_path / "stored")
-    composed = [[unicodedata.normalize("NFC", text) for text in pair] for pair in AWKWARD]  # only we compose accents
-    theirs = _their_inputs(copy, *zip(*composed, strict=True))["input_ids"]
+    theirs = _their_inputs(copy, *zip(*AWKWARD, strict=True))["input_ids"]
     assert _our_ids(_featurizer(copy), AWKWARD) == _our_ids(BertFeaturizer.load(tmp_path / "stored"), AWKWARD) == theirs
 
 
-def test_a_cased_bert_gives_canonically_equal_texts_equal_pieces(copy):
+def test_an_early_run_still_gives_canonically_equal_texts_equal_pieces(copy, tmp_path):
     _edit_json(copy / "tokenizer_config.json", do_lower_case=False)
-    featurizer, cafe = _featurizer(copy), VOCABULARY.index("caf\xe9")
+    featurizer, cafe = _early_featurizer(copy, tmp_path / "stored"), VOCABULARY.index("caf\xe9")
     dataset = _dataset([("cafe\u0301", "caf\xe9")])
     new, old = (featurizer.encode(dataset.tokenized_by(version), 9, None) for version in (VERSION, TREEBANK_ONLY))
     assert new.premises[0][1] == new.hypotheses[0][1] == old.hypotheses[0][1] == cafe != old.premises[0][1]
@@ -190,7 +197,7 @@ def test_text_is_never_a_special_token_nor_cut_by_the_tokenizer_file(copy):
 
 
 @pytest.mark.parametrize(("max_length", "limit"), [(5, "=5 tokens"), (12, "=12 tokens"), (99, "64 positions")])
-def test_the_longer_side_loses_its_tail_and_the_hypothesis_loses_ties(checkpoint, max_length, limit, capsys):
+def test_in_an_early_run_the_hypothesis_loses_ties_in_truncation(checkpoint, max_length, limit, capsys, tmp_path):
     sides = [list(string.ascii_lowercase * 3)[:length] for length in (0, 1, 4, 5, 6, 30, 31, 70)]
     pairs = [(premise, hypothesis) for premise in sides for hypothesis in sides]
     expected, cut, room = [], 0, min(max_length, 64) - 3
@@ -200,7 +207,8 @@ def test_the_longer_side_loses_its_tail_and_the_hypothesis_loses_ties(checkpoint
             (premise if len(premise) > len(hypothesis) else hypothesis).pop()
         cut += (len(premise) < lengths[0]) + (len(hypothesis) < lengths[1])
         expected.append([*map(VOCABULARY.index, ["[CLS]", *premise, "[SEP]", *hypothesis, "[SEP]"])])
-    assert _our_ids(_featurizer(checkpoint), [[*map(" ".join, pair)] for pair in pairs], max_length) == expected
+    featurizer = _early_featurizer(checkpoint, tmp_path)
+    assert _our_ids(featurizer, [[*map(" ".join, pair)] for pair in pairs], max_length) == expected
     warning = capsys.readouterr().err
     assert f"cut {cut} of its sentences" in warning
     assert limit in warning
@@ -236,7 +244,7 @@ def _without(part):
 
 
 FAULTS = {
-    "model_type is 'roberta'": lambda folder: _edit_json(folder / "config.json", model_type="roberta"),
+    "family is BART.*--predictions": lambda folder: _edit_json(folder / "config.json", model_type="bart"),
     "is 'relative_key'": lambda folder: _edit_json(folder / "config.json", position_embedding_type="relative_key"),
     "hidden_act, mish, is unknown": lambda folder: _edit_json(folder / "config.json", hidden_act="mish"),
     "hidden_size cannot be '12'": lambda folder: _edit_json(folder / "config.json", hidden_size="12"),

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from rnli_jax.data.encoding import WordTable
-from rnli_jax.models.bert.layers import BertConfig
-from rnli_jax.models.bert.model import Encoder, Sequences
-from rnli_jax.models.bert.tokenizer import WordPieces
+from rnli_jax.models.bert.architecture import BertConfig
+from rnli_jax.models.bert.encoder import Encoder, Sequences
+from rnli_jax.models.bert.tokenizer import Subwords
 from rnli_jax.models.dropout import drop
 from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from rnli_jax.training.optimizer import bert_adam
@@ -63,7 +63,7 @@ def test_dropout_needs_a_key_and_differs_between_rows_but_not_with_the_rows_afte
 
 
 def test_no_bias_or_norm_is_decayed_though_layers_are_stacked():
-    weights = member(_random_like(_block().abstract_state().params))
+    weights = member(_random_like(abstract_state(_block()).params))
     optimizer, zeros = bert_adam(), jax.tree.map(np.zeros_like, weights)
     decay = jax.jit(lambda weights: optimizer.update(zeros, optimizer.init(weights), weights, moves=True)[0])(weights)
     decayed = {path[-1].key for path, leaf in jax.tree.leaves_with_path(decay) if np.any(np.asarray(leaf))}
@@ -72,8 +72,8 @@ def test_no_bias_or_norm_is_decayed_though_layers_are_stacked():
 
 def test_the_untrained_vocabulary_ignores_the_order_of_the_text_and_spells_out_new_words():
     sentences = ["A dog runs.", "A cat runs", "Über zebras"]
-    pieces = WordPieces.of_text(sentences)
-    assert pieces.tokenizer.get_vocab() == WordPieces.of_text(reversed(sentences)).tokenizer.get_vocab()
+    pieces = Subwords.of_text(sentences)
+    assert pieces.tokenizer.get_vocab() == Subwords.of_text(reversed(sentences)).tokenizer.get_vocab()
     tokens = map(pieces.tokenizer.id_to_token, pieces.split(["uber dogs fix 犬"], "splitting")[0])
     assert list(tokens) == ["uber", "dog", "##s", "f", "##i", "##x", "[UNK]"]
 

@@ -12,8 +12,8 @@ from benchmarks.torch_infersent import Method1, Sentences
 from rnli_jax.data.encoding import WordTable
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.evaluation.scoring import block_logits
-from rnli_jax.models.bert.layers import BertConfig
-from rnli_jax.models.bert.model import stack_layers
+from rnli_jax.models.bert.architecture import BertConfig
+from rnli_jax.models.bert.weights import stack_layers
 from tests.support import (
     BAG,
     PUBLISHED,

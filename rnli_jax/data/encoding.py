@@ -24,6 +24,7 @@ class WordTable(NamedTuple):
     ids: Array = None  # row among the trained word vectors; one past the last for any other word
     pretrained: Array = None  # whether the vector came from a file
     extras: Any = None  # other frozen arrays, of the set or of a pretrained model
+    weights: Any = None  # a model's own frozen weights, which are the same for every set
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,6 +49,9 @@ class Encoded:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def with_frozen(self, weights: Any) -> "Encoded":
+        return dataclasses.replace(self, table=self.table._replace(weights=weights), trained_words=0)
 
 
 def table_size(rows: int) -> int:

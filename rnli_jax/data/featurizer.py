@@ -10,6 +10,7 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.storage import Location
+from rnli_jax.util.settings import Settings
 
 
 class FeatureSource(Protocol):
@@ -63,6 +64,11 @@ class Featurizer(abc.ABC):
     def is_path(spec: str) -> bool:
         """Whether a value of `source_key` is a path or URL, rather than a name."""
 
+    @staticmethod
+    def split_options(spec: str) -> tuple[str, str]:
+        """A value of `source_key` as the name or path, and whatever follows that."""
+        return spec, ""
+
     @classmethod
     @abc.abstractmethod
     def stand_in(cls, spec: str, train: Encoded, max_length: int) -> tuple[Encoded, str]:
@@ -96,6 +102,9 @@ class Featurizer(abc.ABC):
     @abc.abstractmethod
     def encode(self, dataset: Dataset, max_length: int, find_source: FindSource) -> Encoded: ...
 
+    def check_settings(self, settings: Settings) -> None:  # noqa: B027 (most suit any)
+        """Raises a UserError for a member's settings that do not suit the source."""
+
     def check_can_train(self) -> None:  # noqa: B027 (most featurizers have nothing to check)
         """Raises a UserError if the user has declined something that training needs."""
 
@@ -117,6 +126,24 @@ class Featurizer(abc.ABC):
         """A copy with these among `trained_words`, unless the vocabulary is fixed."""
         return self
 
-    def pretrained_weights(self, find_source: FindSource) -> Any:
-        """The source's weights, as a subtree of the model's parameters."""
+    def pretrained_weights(self, find_source: FindSource, settings: Settings, classes: Sequence[str]) -> Any:
+        """The source's weights that a member trains, as a subtree of the model's parameters."""
         raise NotImplementedError
+
+    @staticmethod
+    def freezes(settings: Settings) -> bool:
+        """Whether a member reads `frozen_weights`, its word vectors among them, and trains only the rest."""
+        return False
+
+    def frozen_weights(self, find_source: FindSource) -> Any:
+        """The source's weights, as `WordTable.weights`. Each call gives the same arrays."""
+        raise NotImplementedError
+
+    @staticmethod
+    def frozen_shapes(architecture: Any) -> Any:
+        """Those of `frozen_weights`, for `rnli plan`."""
+        raise NotImplementedError
+
+    def with_frozen(self, data: Encoded, settings: Settings, find_source: FindSource) -> Encoded:
+        """An encoded set, with any frozen weights that a member reads it through."""
+        return data.with_frozen(self.frozen_weights(find_source)) if self.freezes(settings) else data

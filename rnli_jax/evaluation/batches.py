@@ -14,6 +14,8 @@ NARROWEST = 8
 _PLACES_A_WORD = 4
 # The widths of the narrowest batch of whole pairs. Each further one is twice as wide.
 _PAIR_WIDTHS = (16, 12)
+# About how many places an encoder of BERT's size scores on a CPU in the time that a new shape takes to compile.
+_PLACES_A_COMPILATION = 2048
 
 
 def distinct(sentences: Ragged) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -64,3 +66,32 @@ def pair_batches(
                 for side, width in zip(sides, widths, strict=True)
             )
             yield rows, premise, hypothesis
+
+
+def _joined_width(length: int) -> int:
+    """A multiple of 8, with four widths to each doubling from 64 on."""
+    return round_up(length, max(NARROWEST, 1 << (length - 1).bit_length() >> 3))
+
+
+def joined_batches(
+    premises: Ragged, hypotheses: Ragged, lengths: NDArray[np.int32], places: int, multiple: int
+) -> Iterator[tuple[NDArray[np.intp], Tokens, Tokens]]:
+    """As `pair_batches`, for a model that joins each pair into a sequence of these lengths.
+
+    Both sides are as wide as the batch's sequences. Longest first, each batch is filled with the next pairs, so only
+    the last has empty rows. A narrower shape is taken only where it saves more than compiling it costs.
+    """
+    order = np.argsort(-lengths, kind="stable")
+    start = width = 0
+    while start < len(order):
+        narrowest = _joined_width(int(lengths[order[start]]))
+        if narrowest != width:
+            saved = (width - narrowest) * np.count_nonzero(lengths[order[start:]] > narrowest // 2)
+            width = narrowest if not width or saved > _PLACES_A_COMPILATION else width
+        size = round_up(max(places // width, 1), multiple)
+        rows, shape = order[start : start + size], Shape(width, capacity=size * width)
+        premise, hypothesis = (
+            batching.pad(batching.compact(side, rows), size, shape) for side in (premises, hypotheses)
+        )
+        yield rows, premise.static(), hypothesis.static()
+        start += size

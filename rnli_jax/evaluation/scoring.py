@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.shapes import round_up
-from rnli_jax.evaluation.batches import NARROWEST, distinct, pair_batches, sentence_batches
+from rnli_jax.evaluation.batches import NARROWEST, distinct, joined_batches, pair_batches, sentence_batches
 from rnli_jax.methods.base import Method
 from rnli_jax.methods.building import traced_values
 from rnli_jax.models.base import Encoding, frozen_variables
@@ -40,9 +40,11 @@ _HELD_BATCHES = 8
 _Batches = Iterator[tuple[NDArray[np.intp], Array]]
 
 
-def _apply(method: Method, name: str, variables: Any, table: WordTable, *arguments: Any) -> Any:
+def _apply(
+    method: Method, name: str, variables: Any, table: WordTable, *arguments: Any, width: int | None = None
+) -> Any:
     with method.model.precision():
-        return method.apply({**variables, **frozen_variables(table)}, *arguments, method=name)
+        return method.apply({**variables, **frozen_variables(table, width)}, *arguments, method=name)
 
 
 def held_bytes(method: Method, variables: Any, table: WordTable) -> int:
@@ -61,7 +63,9 @@ class Scorer:
         self._allot = jax.jit(self._room_for_premises, static_argnums=0, out_shardings=members)
         self._encode = jax.jit(self._encode_premises, out_shardings=members, donate_argnums=0)
         self._predict = jax.jit(self._predict_pairs, out_shardings=layout.along("grid", "data"))
-        self._predict_whole = jax.jit(self._predict_whole_pairs, out_shardings=layout.along("grid", "data"))
+        self._predict_whole = jax.jit(
+            self._predict_whole_pairs, static_argnums=0, out_shardings=layout.along("grid", "data")
+        )
 
     def _apply(self, method: str, variables: Any, table: WordTable, *arguments: Any) -> Any:
         return _apply(self._method, method, variables, table, *arguments)
@@ -89,23 +93,26 @@ class Scorer:
 
         return self._each_member(needed)(predict, self._no_logits(needed, shared[1]), (held, variables), shared)
 
-    def _predict_whole_pairs(self, variables: Any, needed: Array, *shared: Any) -> Array:
+    def _predict_whole_pairs(self, joined_width: int | None, variables: Any, needed: Array, *shared: Any) -> Array:
         def predict(_: Array, variables: Any, shared: tuple[Tokens, Tokens, WordTable]) -> Array:
             premises, hypotheses, table = shared
             encoded = self._apply("encode_premise", variables, table, premises)
-            return self._apply("predict", variables, table, encoded, hypotheses)
+            return _apply(self._method, "predict", variables, table, encoded, hypotheses, width=joined_width)
 
         return self._each_member(needed)(predict, self._no_logits(needed, shared[0]), variables, shared)
 
     def _no_logits(self, needed: Array, tokens: Tokens) -> Array:
         return jnp.zeros((len(needed), len(tokens.lengths), self._method.model.classes))
 
-    def logits(self, variables: Any, data: Encoded, wanted: Sequence[bool] = (True,)) -> NDArray[np.float32]:
+    def logits(
+        self, variables: Any, data: Encoded, wanted: Sequence[bool] = (True,), frozen: Any = None
+    ) -> NDArray[np.float32]:
         """`(members, pairs, classes)`, in the order of the data set.
 
         Args:
             variables: From `member_variables`.
             wanted: For each member, padding aside, whether its logits will be used. The others may be zero.
+            frozen: The table's `weights`, if they are on the devices already.
         """
         layout = self._layout
         places = _FEW_PLACES if len(data) * NARROWEST <= _FEW_PLACES else _PLACES * layout.data
@@ -113,7 +120,8 @@ class Scorer:
         score = self._score_sides_apart if pooled else self._score_whole_pairs
         logits = np.empty((len(wanted), len(data), self._method.model.classes), np.float32)
         with console.progress(f"scoring {data.name}", len(data), "pair") as bar:
-            needed, table = layout.put_members(np.array(wanted)), put(data.table, layout.along())
+            needed, table = layout.put_members(np.array(wanted)), put(data.table._replace(weights=None), layout.along())
+            table = table._replace(weights=frozen or put(data.table.weights, layout.along()))
             batches = itertools.chain(score(variables, needed, data, table, places), [None])
             # A batch is fetched once the next is under way.
             for (rows, output), _ in itertools.pairwise(batches):  # type: ignore[misc]
@@ -124,8 +132,15 @@ class Scorer:
     def _score_whole_pairs(
         self, variables: Any, needed: Array, data: Encoded, table: WordTable, places: int
     ) -> _Batches:
-        for rows, *sides in pair_batches(data.premises, data.hypotheses, places, self._layout.data):
-            yield rows, self._predict_whole(variables, needed, *map(self._layout.put_tokens, sides), table)
+        layout, sides = self._layout, (data.premises, data.hypotheses)
+        lengths = self._method.model.joined_lengths(*(side.lengths for side in sides))
+        if lengths is None:
+            batches = pair_batches(*sides, places, layout.data)
+        else:  # such an encoder is wide, and a CPU's cache holds fewer of its places
+            batches = joined_batches(*sides, lengths, places if layout.is_accelerated else places // 4, layout.data)
+        for rows, *tokens in batches:
+            width = None if lengths is None else tokens[0].shape.width
+            yield rows, self._predict_whole(width, variables, needed, *map(layout.put_tokens, tokens), table)
 
     def _score_sides_apart(
         self, variables: Any, needed: Array, data: Encoded, table: WordTable, places: int
@@ -167,4 +182,4 @@ def block_logits(block: Block, params: Any, data: Encoded, wanted: Sequence[bool
         scorer_for(block.learner.method, block.layout),
         member_variables(params, block.members, block.layout),
     )
-    return scorer.logits(variables, data, wanted or [True] * len(block.members))
+    return scorer.logits(variables, data, wanted or [True] * len(block.members), block.table.weights)

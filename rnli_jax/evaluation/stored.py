@@ -13,7 +13,7 @@ import numpy as np
 from rnli_jax import storage
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
-from rnli_jax.data.featurizer import FeatureSource, Featurizer
+from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource
 from rnli_jax.data.labels import check_labels
 from rnli_jax.data.splits import unseen_part
 from rnli_jax.evaluation.scored import Scored
@@ -139,8 +139,12 @@ class StoredRun:
     def encode(self, dataset: Dataset, member: int) -> Encoded:
         provenance = self.record.provenance(member)
         dataset = dataset.tokenized_by(tokens.tokenizer_of(provenance))
-        find_source = functools.partial(self._source, provenance)
-        return self.featurizer(member).encode(dataset, self.record.members[member]["model.max_length"], find_source)
+        featurizer, settings, find_source = self.featurizer(member), self.record.members[member], self.finder(member)
+        data = featurizer.encode(dataset, settings["model.max_length"], find_source)
+        return featurizer.with_frozen(data, settings, find_source)
+
+    def finder(self, member: int) -> FindSource:
+        return functools.partial(self._source, self.record.provenance(member))
 
     def moved_source(self, provenance: Provenance) -> str | None:
         """The name of the source that `--vectors` gives, once it is known to be the right one."""
@@ -152,6 +156,8 @@ class StoredRun:
         if self._vectors == NO_VECTORS:
             return None
         name, faults = provenance.vectors["name"], []
+        optional = self._kind(provenance).source_key == "data.vectors"
+        kind = "vectors" if optional else "weights"
         for spec in dict.fromkeys([self._vectors or name, name]):
             try:
                 source = self._open_source(self._kind(provenance), spec)
@@ -160,11 +166,10 @@ class StoredRun:
                 continue
             if source.checksum == provenance.vectors["checksum"]:
                 return tokens.source_for(provenance, source)
-            faults.append(f"{spec} holds other vectors.")
-        optional = self._kind(provenance).source_key == "data.vectors"
+            faults.append(f"{spec} holds other {kind}.")
         advice = f", or go on without them with --vectors {NO_VECTORS}" * optional
         raise UserError(
-            f"{why}, so it needs the {'vectors' if optional else 'weights'} that it was trained with ({name}). "
+            f"{why}, so it needs the {kind} that it was trained with ({name}). "
             f"Say where they are with --vectors PATH{advice}. ({faults[0]})"
         )
 

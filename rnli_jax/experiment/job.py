@@ -107,7 +107,8 @@ class Job:
         if settings["train.init_from"]:
             return lambda fresh: StartingPoint.open(settings, self.folder).carry_over(fresh, block.classes, featurizer)
         if featurizer.has_weights:
-            return lambda fresh: with_pretrained(fresh, featurizer.pretrained_weights(prepared.find_source))
+            arguments = prepared.find_source, settings, block.classes
+            return lambda fresh: with_pretrained(fresh, featurizer.pretrained_weights(*arguments))
         return None
 
     def _train(self, block: Block, place: BlockFolder) -> None:

@@ -50,6 +50,7 @@ class Footprint:
 
     Attributes:
         shared: The word vectors.
+        frozen: The model's frozen weights, which all members and sets share.
         state: One member's train state, as the device stores it.
         held: What each member keeps between steps: that and its best weights, and on a CPU the two copies that Orbax
             and TensorStore make while a checkpoint is written.
@@ -63,6 +64,7 @@ class Footprint:
     """
 
     shared: int
+    frozen: int
     state: int
     held: int
     saved: int
@@ -81,17 +83,21 @@ class Footprint:
         def backward_pass(state: Any, *arguments: Any) -> Any:
             return jax.vjp(lambda params: learner.loss(params, state.steps, *arguments)[0], state.params)[1]
 
+        # Frozen weights that the backward pass reads are among its residuals, but are not copied.
+        residuals = jax.tree.leaves(jax.eval_shape(backward_pass, state, hparams, batch, table))
+        frozen_shapes = {leaf.shape for leaf in jax.tree.leaves(table.weights)}
         platform = block.layout.platform
         stored_size_of = _tiled_size_of if platform == "tpu" else size_of
         kept = (state, state.params if block.settings["train.keep"] == "best" else None)
         return cls(
-            shared=stored_size_of(table),
+            shared=stored_size_of(table._replace(weights=None)),
+            frozen=stored_size_of(table.weights),
             state=stored_size_of(state),
             held=stored_size_of(kept) * (3 if platform == "cpu" else 1),
             saved=size_of(kept),
             tables=stored_size_of([leaf for path, leaf in jax.tree.leaves_with_path(state) if is_table(path)]),
             weights=size_of(state.params),
-            activations=size_of(jax.eval_shape(backward_pass, state, hparams, batch, table)),
+            activations=size_of([leaf for leaf in residuals if leaf.shape not in frozen_shapes]),
             rows=block.batch_size,
             scoring=held_bytes(learner.method, {"params": state.params, TRACED: hparams.traced}, table),
         )
@@ -110,7 +116,7 @@ class Footprint:
         transposed = self.shared + local * self.tables if layout.platform == "tpu" else 0
         # A set that is being scored has a table of its own.
         scoring = self.shared + local * self.scoring * layout.data + working
-        return self.shared + local * self.held + max(stepping + transposed, scoring)
+        return self.shared + self.frozen + local * self.held + max(stepping + transposed, scoring)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -39,7 +39,7 @@ class PreparedData:
             self.featurizer.check_can_train()
             own = dataset.tokenized_by(self.inputs.train.tokenizer)
             self._encoded[key] = self.featurizer.encode(own, settings["model.max_length"], self.find_source)
-        return self._encoded[key]
+        return self.featurizer.with_frozen(self._encoded[key], settings, self.find_source)
 
     def block(self, members: Sequence[Settings]) -> Block:
         return Block(members, self.inputs.classes, self.encoded(self.inputs.train, members[0]))
@@ -85,8 +85,8 @@ def _stored_source(stored: Record | None, member: int, origin: _Origin, folder: 
     """What the run recorded of a source that is gone. It has its own copy of the vectors, so it can still resume."""
     if not stored or member >= len(stored.sweep) or origin != _Origin.of(stored.members[member]):
         return None
-    known = stored.provenance(member)
-    is_gone = Featurizer.is_saved(folder.vocabulary(known)) and not storage.locate(origin.spec).exists()
+    known, (place, _) = stored.provenance(member), origin.kind.split_options(origin.spec)
+    is_gone = Featurizer.is_saved(folder.vocabulary(known)) and not storage.locate(place).exists()
     return dict(known.vectors) if is_gone else None
 
 
@@ -119,6 +119,8 @@ def prepare_data(
         if provenance.inherits:  # or the words that only the earlier run trained would go back to their frozen vectors
             featurizer = featurizer.with_trained(inherited_words(record.members[member]), source)
         prepared.append(PreparedData(inputs[member], featurizer, find))
+    for settings, number in zip(record.members, record.member_provenances, strict=True):
+        prepared[number].featurizer.check_settings(settings)
     return prepared
 
 

@@ -89,7 +89,8 @@ def with_pretrained(fresh: Any, pretrained: Any) -> Any:
     """A block's stacked fresh weights, with a pretrained model's in place of those that it has."""
     new = traverse_util.flatten_dict(fresh)
     for path, leaf in traverse_util.flatten_dict({"model": pretrained}).items():
-        new[path] = np.broadcast_to(leaf, new[path].shape)
+        if path in new:  # a method with a classifier of its own may not use the model's
+            new[path] = np.broadcast_to(leaf, new[path].shape)
     return traverse_util.unflatten_dict(new)
 
 
@@ -111,8 +112,9 @@ def check_fit(record: Record, member: int, own: RunFolder) -> None:
 def check_same_shape(settings: Settings, source: Settings) -> None:
     model = components.find("model", settings["model.name"])
     own = (name for name, key in model.keys.items() if not key.traced and name not in model.value.tunable_keys)
+    source = {**{name: key.default for name, key in model.keys.items()}, **source}  # it may be older than a key
     for key in (*_MUST_MATCH, *own):
-        if key not in LOCATION_KEYS and source.get(key, settings[key]) != settings[key]:
+        if key not in LOCATION_KEYS and source[key] != settings[key]:
             raise _misfit(settings, f"{key} is {source[key]!r} there and {settings[key]!r} here")
 
 

@@ -29,7 +29,11 @@ def source(member: Settings) -> str:
 def source_path(member: Settings) -> tuple[str, str] | None:
     """The config key and the path of the vectors or the pretrained model, or None if they are given by name."""
     featurizer = featurizer_class(member)
-    return (featurizer.source_key, spec) if featurizer.is_path(spec := source(member)) else None
+    return (
+        (featurizer.source_key, featurizer.split_options(spec)[0])
+        if featurizer.is_path(spec := source(member))
+        else None
+    )
 
 
 def run_to_start_from(member: Settings) -> str | None:

@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.encoding import WordTable
@@ -23,9 +25,9 @@ from rnli_jax.util.settings import Settings
 Encoding = Any
 
 
-def frozen_variables(table: WordTable) -> dict[str, Any]:
+def frozen_variables(table: WordTable, joined_width: int | None = None) -> dict[str, Any]:
     """The variables that hand a data set's word vectors to a method's model, apart from the weights."""
-    return {"frozen": {"model": table._asdict()}}
+    return {"frozen": {"model": {**table._asdict(), "joined_width": joined_width}}}
 
 
 class PairModel(Configured):
@@ -103,6 +105,15 @@ class PairModel(Configured):
     def adjust_initial(self, params: Any) -> Any:
         """Changes the freshly drawn weights before training starts."""
         return params
+
+    @nn.nowrap
+    def joined_lengths(self, premises: NDArray[np.int32], hypotheses: NDArray[np.int32]) -> NDArray[np.int32] | None:
+        """If it reads a pair as one sequence, the lengths of those. Scoring then batches the pairs by them."""
+        return None
+
+    def joined_width(self) -> int | None:
+        """No less than any of the batch's `joined_lengths`, if that is known."""
+        return self.get_variable("frozen", "joined_width")
 
     def word_table(self) -> WordTable:
         return WordTable(*(self.get_variable("frozen", field) for field in WordTable._fields))

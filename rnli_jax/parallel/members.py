@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
 from rnli_jax.parallel.mesh import Layout
+from rnli_jax.parallel.sharing import with_shared_work_done
 
 Carry = TypeVar("Carry")
 
@@ -67,12 +68,13 @@ def _update_local(
         return jax.vmap(whole)(carry, own)
 
     order = jnp.argsort(~needed, stable=True)
+    own_part = with_shared_work_done(whole, *jax.tree.map(lambda leaf: leaf[0], (carry, own)))
 
     def turn(place: jax.Array, carry: Any) -> Any:
         member = order[place]
         alone = jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, member, keepdims=False), (carry, own))
         return jax.tree.map(
-            lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, member, 0), carry, whole(*alone)
+            lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, member, 0), carry, own_part(*alone)
         )
 
     return jax.lax.fori_loop(0, needed.sum(), turn, carry)

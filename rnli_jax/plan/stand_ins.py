@@ -34,7 +34,8 @@ def stand_in(settings: Settings, inherited: int = 0) -> StandIn:
     inherited *= (
         issubclass(featurizer, WordFeaturizer) and components.find("model", settings["model.name"]).value.trains_words
     )
-    return _stand_in(inputs, featurizer, settings[featurizer.source_key], settings["model.max_length"], inherited)
+    source, frozen = settings[featurizer.source_key], featurizer.freezes(settings)
+    return _stand_in(inputs, featurizer, source, settings["model.max_length"], inherited, frozen)
 
 
 @functools.lru_cache(maxsize=64)
@@ -43,7 +44,9 @@ def _corpus(inputs: tuple[Any, ...]) -> Corpus:
 
 
 @functools.lru_cache(maxsize=64)
-def _stand_in(inputs: tuple[Any, ...], kind: type[Featurizer], source: str, max_length: int, inherited: int) -> StandIn:
+def _stand_in(
+    inputs: tuple[Any, ...], kind: type[Featurizer], source: str, max_length: int, inherited: int, frozen: bool
+) -> StandIn:
     corpus = _corpus(inputs)
     premises, hypotheses = (
         side.take(np.arange(len(side)), max_length) for side in (corpus.premises, corpus.hypotheses)
@@ -52,5 +55,7 @@ def _stand_in(inputs: tuple[Any, ...], kind: type[Featurizer], source: str, max_
     train = Encoded(corpus.name, premises, hypotheses, labels, corpus.classes, WordTable(None), 100.0, words)
     with console.muted():
         train, assumption = kind.stand_in(source, train, max_length)
+    if frozen:
+        train = train.with_frozen(kind.frozen_shapes(train.architecture))
     table = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), train.table)
     return StandIn(dataclasses.replace(train, table=table), corpus.classes, (corpus.describe(), assumption))

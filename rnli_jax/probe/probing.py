@@ -38,10 +38,14 @@ def _tasks(
     run: StoredRun, members: Sequence[int], train: str | None, data: str | None, pairs: int
 ) -> dict[int, ProbeTask]:
     """Each member's task. Members with the same data and length limit share one."""
-    firsts: dict[tuple[int, int], int] = {}
+    firsts: dict[tuple[int, int, bool], int] = {}
     task = functools.cache(lambda member: ProbeTask.of(run, member, train, data, pairs))
-    keys = ((run.record.member_provenances[each], run.record.members[each]["model.max_length"]) for each in members)
-    return {member: task(firsts.setdefault(key, member)) for member, key in zip(members, keys, strict=True)}
+
+    def reading(member: int) -> tuple[int, int, bool]:
+        settings, featurizer = run.record.members[member], run.featurizer(member)
+        return run.record.member_provenances[member], settings["model.max_length"], featurizer.freezes(settings)
+
+    return {member: task(firsts.setdefault(reading(member), member)) for member in members}
 
 
 def probe(

@@ -85,7 +85,8 @@ def _is_small(block: Block) -> bool:
     train, layout, state = block.train, block.layout, block.shapes.state
     local = layout.members_on_each(len(block.members))
     used = (leaf for path, leaf in jax.tree.leaves_with_path(state.params) if not is_table(path))
-    weights = sum(leaf.size for leaf in (*used, *jax.tree.leaves(train.table.extras)) if leaf.ndim > 1)
+    frozen = train.table.extras, train.table.weights
+    weights = sum(leaf.size for leaf in (*used, *jax.tree.leaves(frozen)) if leaf.ndim > 1)
     rows = block.batch_size * layout.share_of_rows(block.batch_size)
     # At most, every token meets every weight, frozen ones too: once forward and twice backward.
     operations = 6 * weights * rows * float(train.premises.lengths.mean() + train.hypotheses.lengths.mean())

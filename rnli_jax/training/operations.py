@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend import core
 
 from rnli_jax.parallel.capacity import size_of
+from rnli_jax.parallel.sharing import needed_equations
 
 # Larger arrays steer nothing, and are not worth computing.
 _MOST_FOLLOWED = 4096
@@ -74,7 +75,7 @@ class _Counter:
         def read(variable: Any) -> Any:
             return _constant(variable) if isinstance(variable, core.Literal) else values.get(variable)
 
-        for equation in _needed_equations(jaxpr):
+        for equation in needed_equations(jaxpr):
             results = self._apply(equation, list(map(read, equation.invars)), times, looping)
             values |= dict(zip(equation.outvars, results, strict=False))
         return list(map(read, jaxpr.outvars))
@@ -124,12 +125,3 @@ class _Counter:
             self.follow(params["body_jaxpr"], inputs[first:second] + carry, times, looping=True)
             return []
         return carry
-
-
-def _needed_equations(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:
-    needed, equations = set(map(id, jaxpr.outvars)), []
-    for equation in reversed(jaxpr.eqns):
-        if not needed.isdisjoint(map(id, equation.outvars)):
-            needed.update(map(id, equation.invars))
-            equations.append(equation)
-    return equations[::-1]

@@ -45,7 +45,7 @@ class StagedFiles:
                 continue  # a bare name stays as it was typed
             remote[key] = tuple(map(self._spec, value)) if isinstance(value, tuple) else self._spec(value)
         if found := inputs.source_path(member):
-            remote[found[0]] = self.add_path(found[1], found[0])
+            remote[found[0]] = self.add_path(found[1], found[0]) + member[found[0]].removeprefix(found[1])
         elif (source := inputs.source(member)) in NAMED_VECTORS:
             self.downloads.add(source)
         if (run := inputs.run_to_start_from(member)) and not inputs.is_in_bucket(run):

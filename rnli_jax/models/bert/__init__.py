@@ -1,1 +1,1 @@
-"""BERT: the module, its tokenizer and its pretrained weights."""
+"""Pretrained encoders that descend from BERT: BERT, RoBERTa, XLM-RoBERTa and DeBERTa-v2/v3."""

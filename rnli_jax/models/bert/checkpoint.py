@@ -1,84 +1,73 @@
-"""A pretrained BERT in the layout of `transformers`, read without PyTorch."""
+"""A pretrained encoder in the layout of `transformers`, read without PyTorch."""
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from rnli_jax import storage
 from rnli_jax.models.bert import files
-from rnli_jax.models.bert.layers import ACTIVATIONS, BertConfig, Weights
-from rnli_jax.models.bert.model import stack_layers
-from rnli_jax.models.bert.tokenizer import WordPieces
+from rnli_jax.models.bert.architecture import BertConfig, read_architecture
+from rnli_jax.models.bert.head import read_classes, split_labels
+from rnli_jax.models.bert.layers import Weights
+from rnli_jax.models.bert.tensors import Tensor, Values, dense_tensors, encoder_tensors, to_weights
+from rnli_jax.models.bert.tokenizer import Subwords
+from rnli_jax.models.bert.tokenizer_files import read_checkpoint_tokenizer
 from rnli_jax.util import console
-from rnli_jax.util.errors import AbsentData, UserError, suggest
+from rnli_jax.util.errors import AbsentData, UserError
 
-# The only supported values of these keys, which are also their defaults.
-_PLAIN_BERT = {"model_type": "bert", "position_embedding_type": "absolute", "is_decoder": False}
 _FLOATS = ("F64", "F32", "F16", "BF16")
-_POOLER = "pooler.dense"
 _BERT_BASE = ("google-bert/bert-base-uncased", "bert-base-uncased")
 _BERT_MINIATURE = re.compile(r"google/bert_uncased_L-([1-9][0-9]?)_H-([1-9][0-9]{2})_A-([1-9][0-9]?)")
 
 
-def read_architecture(config: Mapping[str, Any]) -> BertConfig:
-    for key, plain in _PLAIN_BERT.items():
-        if config.get(key, plain) != plain:
-            raise UserError(f"Its {key} is {config[key]!r}. Only BERT's own encoder ({plain!r}) can be loaded.")
-    values = {key: config.get(key, default) for key, default in dataclasses.asdict(BertConfig()).items()}
-    for key, value in values.items():
-        kind = type(getattr(BertConfig, key))
-        if type(value) is not kind or (kind is not str and value <= 0):
-            raise UserError(f"Its {key} cannot be {value!r}.")
-    sizes = BertConfig(**values)
-    if sizes.hidden_act not in ACTIVATIONS:
-        raise UserError(f"Its hidden_act, {sizes.hidden_act}, is unknown. {suggest(sizes.hidden_act, ACTIVATIONS)}")
-    if sizes.hidden_size % sizes.num_attention_heads:
-        raise UserError(f"Its {sizes.num_attention_heads} heads do not divide its hidden_size, {sizes.hidden_size}.")
-    if sizes.type_vocab_size < 2:
-        raise UserError("Its type_vocab_size is 1, so it cannot tell a premise from a hypothesis.")
-    return sizes
-
-
-def _fetch_architecture(spec: str) -> BertConfig:
-    return read_architecture(files.read_object(files.find_folder(spec, [files.CONFIG]) / files.CONFIG))
+def fetch_config(spec: str) -> dict[str, Any]:
+    """Alone, so that a checkpoint can be refused before its weights are fetched."""
+    return files.read_object(files.find_folder(split_labels(spec)[0], [files.CONFIG]) / files.CONFIG)
 
 
 def known_architecture(spec: str) -> BertConfig:
     """For `rnli plan`, which is offline: from the model's name if that gives it, or else from its `config.json`."""
-    if spec in _BERT_BASE and not files.is_local(spec):
+    place = split_labels(spec)[0]
+    if place in _BERT_BASE and not files.is_local(place):
         return BertConfig()
-    if (named := _BERT_MINIATURE.fullmatch(spec)) and not files.is_local(spec):
+    if (named := _BERT_MINIATURE.fullmatch(place)) and not files.is_local(place):
         layers, hidden, heads = map(int, named.groups())
         sizes = {"num_hidden_layers": layers, "hidden_size": hidden, "num_attention_heads": heads}
         return read_architecture({**sizes, "intermediate_size": 4 * hidden})
     try:
-        return _fetch_architecture(spec)
+        return read_architecture(fetch_config(place))
     except AbsentData as error:
         raise AbsentData(
             f"A plan downloads nothing, and does not know the sizes of model.pretrained={spec}. Fetch them with "
-            f"`hf download {spec} {files.CONFIG}`, or name a folder with that file."
+            f"`hf download {place} {files.CONFIG}`, or name a folder with that file."
         ) from error
+    except UserError as error:
+        raise UserError(f"model.pretrained={spec}: {error}") from error
 
 
-class _Tensor(NamedTuple):
+def may_classify(config: Mapping[str, Any]) -> bool:
+    """Not if its config says that its head is for something else, such as tagging or filling in words."""
+    kinds = config.get("architectures")
+    return not (kinds and isinstance(kinds, list)) or any("ForSequenceClassification" in str(kind) for kind in kinds)
+
+
+class _Stored(NamedTuple):
     """A tensor in a safetensors file, not yet read."""
 
     path: Path
     key: str
     shape: tuple[int, ...]
     dtype: str
-
-    def read(self) -> NDArray[np.float32]:
-        with _opened(self.path) as tensors:
-            return tensors.get_tensor(self.key).astype(np.float32, copy=False)
 
 
 @contextlib.contextmanager
@@ -90,71 +79,50 @@ def _opened(path: Path) -> Iterator[Any]:
         raise UserError(f"{path} is missing or damaged: {error}.") from error
 
 
-def _list_tensors(paths: Sequence[Path]) -> dict[str, _Tensor]:
-    """The tensors by their names in `BertModel`: with no `bert.` prefix, nor TensorFlow's `gamma` and `beta`."""
-    found = {}
-    for path in paths:
-        with _opened(path) as tensors:
-            for key in tensors.keys():  # noqa: SIM118 (it is no mapping)
-                name = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key.removeprefix("bert.")))
-                header = tensors.get_slice(key)
-                found[name] = _Tensor(path, key, tuple(header.get_shape()), header.get_dtype())
-    return found
+def _is_tensor(part: Any) -> bool:
+    return isinstance(part, Tensor)
 
 
-def _choose_tensors(stored: Mapping[str, _Tensor], sizes: BertConfig) -> dict[str, Any]:
-    """The encoder's tensors as a tree, each checked against the config. Task heads are left out."""
-    hidden, inner = sizes.hidden_size, sizes.intermediate_size
+@dataclasses.dataclass(frozen=True)
+class _Tensors:
+    """A checkpoint's tensors, whether or not they have the family's prefix, or TensorFlow's `gamma` and `beta`."""
 
-    def tensor(name: str, *shape: int) -> _Tensor:
-        if name not in stored:
-            raise UserError(f"Its weights have no {name}.")
-        if stored[name].shape != shape:
-            raise UserError(f"Its {name} has the shape {stored[name].shape}, but its config.json implies {shape}.")
-        if stored[name].dtype not in _FLOATS:
-            raise UserError(f"Its {name} is quantized to {stored[name].dtype}. Only floating point can be trained.")
-        return stored[name]
+    prefix: str
+    found: Mapping[str, _Stored]
 
-    def dense(name: str, inputs: int, outputs: int) -> dict[str, _Tensor]:
-        return {"kernel": tensor(f"{name}.weight", outputs, inputs), "bias": tensor(f"{name}.bias", outputs)}
+    @classmethod
+    def of(cls, paths: Sequence[Path], prefix: str) -> Self:
+        found = {}
+        for path in paths:
+            with _opened(path) as tensors:
+                for key in tensors.keys():  # noqa: SIM118 (it is no mapping)
+                    name = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", key.removeprefix(prefix)))
+                    header = tensors.get_slice(key)
+                    found[name] = _Stored(path, key, tuple(header.get_shape()), header.get_dtype())
+        return cls(prefix, found)
 
-    def norm(name: str) -> dict[str, _Tensor]:
-        return {"scale": tensor(f"{name}.LayerNorm.weight", hidden), "bias": tensor(f"{name}.LayerNorm.bias", hidden)}
+    def get(self, name: str) -> _Stored | None:
+        return self.found.get(name.removeprefix(self.prefix))
 
-    def layer(name: str) -> dict[str, Any]:
-        parts = ("query", "key", "value")
-        return {
-            "query_key_value": [dense(f"{name}.attention.self.{part}", hidden, hidden) for part in parts],
-            "attention_output": dense(f"{name}.attention.output.dense", hidden, hidden),
-            "attention_norm": norm(f"{name}.attention.output"),
-            "intermediate": dense(f"{name}.intermediate.dense", hidden, inner),
-            "output": dense(f"{name}.output.dense", inner, hidden),
-            "output_norm": norm(f"{name}.output"),
-        }
+    def check(self, wanted: Any) -> None:
+        """Refuses the checkpoint unless it has each `Tensor` of a tree."""
+        for name, shape in sorted(jax.tree.leaves(wanted, _is_tensor), key=lambda each: -len(each.shape)):
+            name = name.removeprefix(self.prefix)
+            if (stored := self.get(name)) is None:
+                raise UserError(f"Its weights have no {name}.")
+            if stored.shape != shape:
+                raise UserError(f"Its {name} has the shape {stored.shape}, but its config.json implies {shape}.")
+            if stored.dtype not in _FLOATS:
+                raise UserError(f"Its {name} is quantized to {stored.dtype}. Only floating point can be read.")
 
-    if any(name.startswith(f"encoder.layer.{sizes.num_hidden_layers}.") for name in stored):
-        console.warn(f"The checkpoint has more layers than the {sizes.num_hidden_layers} that its config.json uses.")
-    return {
-        "words": tensor("embeddings.word_embeddings.weight", sizes.vocab_size, hidden),
-        "positions": tensor("embeddings.position_embeddings.weight", sizes.max_position_embeddings, hidden),
-        "segments": tensor("embeddings.token_type_embeddings.weight", sizes.type_vocab_size, hidden),
-        "embedding_norm": norm("embeddings"),
-        "layers": [layer(f"encoder.layer.{depth}") for depth in range(sizes.num_hidden_layers)],
-        **({"pooler": dense(_POOLER, hidden, hidden)} if f"{_POOLER}.weight" in stored else {}),
-    }
+    def read(self, tensor: Tensor) -> Values:
+        stored = self.found[tensor.name.removeprefix(self.prefix)]
+        with _opened(stored.path) as tensors:
+            return tensors.get_tensor(stored.key).astype(np.float32, copy=False)
 
 
-def _read(part: Any, name: str = "") -> Any:
-    """Reads a subtree of `_choose_tensors`. Kernels become `(in, out)`, and a list of layers is concatenated."""
-    if isinstance(part, _Tensor):
-        return part.read().T if name == "kernel" else part.read()
-    if isinstance(part, list):
-        return {name: np.concatenate([_read(each[name], name) for each in part], axis=-1) for name in part[0]}
-    return {name: _read(each, name) for name, each in part.items()}
-
-
-def _checksum(paths: Sequence[Path]) -> str:
-    digest = hashlib.sha256()
+def _checksum(paths: Sequence[Path], labels: str) -> str:
+    digest = hashlib.sha256(labels.encode(errors="surrogateescape"))
     for path in paths:
         with path.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())
@@ -163,31 +131,88 @@ def _checksum(paths: Sequence[Path]) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PretrainedEncoder:
-    """A checkpoint whose config, tokenizer and tensor shapes have been checked. Its weights are read on demand."""
+    """A checkpoint whose config, tokenizer and tensor shapes have been checked. Its weights are read on demand.
+
+    Attributes:
+        name: With its `:labels=`, if it was given one. The checksum covers that too.
+        longest: The most tokens of a pair that its tokenizer and its positions allow.
+        outputs: The rows of its head for classifying sequences, or zero if it has none.
+        classes: What those rows stand for, if that is known.
+    """
 
     name: str
     checksum: str
     architecture: BertConfig
-    pieces: WordPieces
-    _tensors: Mapping[str, Any]
+    pieces: Subwords
+    longest: int
+    outputs: int
+    classes: tuple[str, ...]
+    _tensors: _Tensors
 
     @classmethod
     def open(cls, spec: str) -> Self:
-        # The config comes alone first, so that another kind of model is refused before its weights are fetched.
-        sizes = _fetch_architecture(spec)
-        described_by = (files.CONFIG, *files.TOKENIZER_FILES)
-        folder = files.find_folder(spec, [*described_by, *files.WEIGHT_PATTERNS])
-        weight_files, pieces = files.weight_files(folder), WordPieces.of_checkpoint(folder)
+        (place, labels), config = split_labels(spec), fetch_config(spec)
+        sizes, described_by = read_architecture(config), (files.CONFIG, *files.TOKENIZER_FILES)
+        folder = files.find_folder(place, [*described_by, *files.WEIGHT_PATTERNS])
+        weight_files, (pieces, template) = files.weight_files(folder), read_checkpoint_tokenizer(folder, sizes, config)
         if pieces.count > sizes.vocab_size:
             raise UserError(f"Its tokenizer has {pieces.count:,} tokens, but its vocab_size is {sizes.vocab_size:,}.")
-        tensors = _choose_tensors(_list_tensors(weight_files), sizes)
-        checksum = _checksum([*(folder / name for name in described_by if (folder / name).exists()), *weight_files])
-        return cls(str(storage.locate(spec)) if files.is_local(spec) else spec, checksum, sizes, pieces, tensors)
+        marks_segments = template.marks_segments and sizes.type_vocab_size > 1
+        sizes = dataclasses.replace(sizes, separators=template.separators, marks_segments=marks_segments)
+
+        tensors = _Tensors.of(weight_files, sizes.family.prefix)
+        tensors.check(_wanted(tensors, sizes))
+        if any(name.startswith(f"encoder.layer.{sizes.num_hidden_layers}.") for name in tensors.found):
+            console.warn(
+                f"The checkpoint has more layers than the {sizes.num_hidden_layers} that its config.json uses."
+            )
+        outputs = _head_rows(tensors, sizes) if may_classify(config) else 0
+        if labels and not outputs:
+            raise UserError(f"It has no classification head, so {labels} has nothing to name.")
+        classes = read_classes(config, labels, outputs) if outputs else ()
+
+        present = [folder / name for name in described_by if (folder / name).exists()]
+        name = (str(storage.locate(place)) if files.is_local(place) else place) + labels
+        longest = min(sizes.longest_sequence, template.longest or sizes.longest_sequence)
+        return cls(
+            name, _checksum([*present, *weight_files], labels), sizes, pieces, longest, outputs, classes, tensors
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of weights in its encoder."""
+        tensors = jax.tree.leaves(_wanted(self._tensors, self.architecture), _is_tensor)
+        return sum(math.prod(each.shape) for each in tensors)
 
     def read_weights(self) -> Weights:
-        """The parameters of `model.Encoder`, in float32."""
-        if "pooler" not in self._tensors:
-            console.warn(f"{self.name} has no pooler, so that layer starts from random weights.")
-        *earlier, last = map(_read, self._tensors["layers"])
-        others = _read({name: part for name, part in self._tensors.items() if name != "layers"})
-        return {**others, "last_layer": last, **({"layers": stack_layers(earlier)} if earlier else {})}
+        """The whole encoder in float32, with its pooler if it has one."""
+        return to_weights(_wanted(self._tensors, self.architecture), self._tensors.read)
+
+    def read_head(self) -> Weights:
+        """The layer that gives the logits, with a row for each class, as `Classifier` holds it."""
+        return {
+            name: self._tensors.read(each) for name, each in output_tensors(self.architecture, self.outputs).items()
+        }
+
+    @functools.cached_property
+    def frozen_weights(self) -> Weights:
+        """On the device, once for all the members and sets that read them."""
+        return jax.device_put({name: part for name, part in self.read_weights().items() if name != "pooler"})
+
+
+def output_tensors(sizes: BertConfig, classes: int) -> dict[str, Tensor]:
+    return dense_tensors(sizes.family.output, sizes.hidden_size, classes)
+
+
+def _wanted(tensors: _Tensors, sizes: BertConfig) -> dict[str, Any]:
+    """Only the pooler may be missing."""
+    has_pooler = tensors.get(f"{sizes.family.pooler}.weight")
+    return {name: part for name, part in encoder_tensors(sizes).items() if has_pooler or name != "pooler"}
+
+
+def _head_rows(tensors: _Tensors, sizes: BertConfig) -> int:
+    pooler, output = (tensors.get(f"{name}.weight") for name in (sizes.family.pooler, sizes.family.output))
+    if not (pooler and output and output.shape[1:] == (sizes.hidden_size,)):
+        return 0
+    tensors.check(output_tensors(sizes, output.shape[0]))
+    return output.shape[0]

@@ -1,4 +1,4 @@
-"""Finds the files of a BERT checkpoint, in a folder or on the Hugging Face Hub."""
+"""Finds the files of a checkpoint, in a folder or on the Hugging Face Hub."""
 
 import json
 import os
@@ -12,7 +12,14 @@ from rnli_jax.util.errors import AbsentData, UserError
 from rnli_jax.util.offline import is_offline
 
 CONFIG = "config.json"
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "added_tokens.json")
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.txt",
+    "added_tokens.json",
+    "vocab.json",
+    "merges.txt",
+)
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLE = "pytorch_model.bin"
 WEIGHT_PATTERNS = (_WEIGHTS, _INDEX, "model-*.safetensors")

@@ -1,13 +1,10 @@
-"""BERT's layers, as pure functions of their weights.
+"""An encoder's layers, as pure functions of their weights.
 
 States are `(width, batch, features)`. The positions past a batch's longest sequence are then the last rows, which the
 matrix products skip.
 """
 
-import dataclasses
 import functools
-import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,54 +12,19 @@ import jax.numpy as jnp
 from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
+from rnli_jax.models.bert import relative
+from rnli_jax.models.bert.activations import ACTIVATIONS
+from rnli_jax.models.bert.architecture import BertConfig
 from rnli_jax.models.dropout import drop
 from rnli_jax.models.products import contract, project_rows
 
 Weights = dict[str, Any]
-
-
-def _gelu(x: Array) -> Array:
-    """`jax.nn.gelu` goes through `erfc`, which takes a CPU several times as long."""
-    return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
-
-
-_tanh_gelu = functools.partial(jax.nn.gelu, approximate=True)
-
-# By the names that `hidden_act` has in a checkpoint's config.
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": _gelu,
-    "gelu_python": _gelu,
-    "gelu_new": _tanh_gelu,
-    "gelu_fast": _tanh_gelu,
-    "gelu_accurate": _tanh_gelu,
-    "gelu_pytorch_tanh": _tanh_gelu,
-    "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
-    "relu": jax.nn.relu,
-    "silu": jax.nn.silu,
-    "swish": jax.nn.silu,
-    "tanh": jnp.tanh,
-}
 
 DROPOUTS_IN_A_LAYER = 3
 
 # The backward pass keeps only the results of products. All else is quicker to compute again than to store.
 _kept = functools.partial(checkpoint_name, name="product")
 KEEP_PRODUCTS = jax.checkpoint_policies.save_only_these_names("product")
-
-
-@dataclasses.dataclass(frozen=True)
-class BertConfig:
-    """BERT's hyperparameters, with the names and defaults of a checkpoint's `config.json`."""
-
-    vocab_size: int = 30522
-    hidden_size: int = 768
-    num_hidden_layers: int = 12
-    num_attention_heads: int = 12
-    intermediate_size: int = 3072
-    max_position_embeddings: int = 512
-    type_vocab_size: int = 2
-    hidden_act: str = "gelu"
-    layer_norm_eps: float = 1e-12
 
 
 def layer_norm(weights: Weights, states: Array, epsilon: float) -> Array:
@@ -73,6 +35,35 @@ def layer_norm(weights: Weights, states: Array, epsilon: float) -> Array:
     return centred * jax.lax.rsqrt(variance + epsilon) * weights["scale"] + weights["bias"]
 
 
+def _dense(weights: Weights, rows: Array, count: Array | None) -> Array:
+    """With `down` and `up` among its weights, the kernel is `kernel + down @ up`: a low-rank adapter."""
+    product = project_rows(rows, weights["kernel"], count)
+    if "down" in weights:
+        product += project_rows(_kept(project_rows(rows, weights["down"], None)), weights["up"], None)
+    return _kept(product) + weights["bias"]
+
+
+def _columns(weights: Weights, start: int, stop: int) -> Weights:
+    """The dense layer that gives only some of another's outputs."""
+    return {name: each if name == "down" else each[..., start:stop] for name, each in weights.items()}
+
+
+def _relative_scores(
+    weights: Weights, queries: Array, keys: Array, distances: Array, architecture: BertConfig
+) -> Array:
+    hidden, scores = architecture.hidden_size, []
+
+    def projected(name: str, start: int) -> Array:
+        own = weights.get(name) or _columns(weights["query_key_value"], start, start + hidden)
+        return _dense(own, distances, None).reshape(len(distances), *keys.shape[2:])
+
+    if "c2p" in architecture.relative_terms:
+        scores.append(relative.content_to_position(queries, projected("position_key", hidden)))
+    if "p2c" in architecture.relative_terms:
+        scores.append(relative.position_to_content(keys, projected("position_query", 0))[:, :, : len(queries)])
+    return functools.reduce(jnp.add, scores)
+
+
 def encoder_layer(
     weights: Weights,
     states: Array,
@@ -80,6 +71,7 @@ def encoder_layer(
     *,
     lengths: Array,
     longest: Array | None,
+    distances: Array | None,
     architecture: BertConfig,
     dropout: float,
     outputs: int | None = None,
@@ -90,24 +82,34 @@ def encoder_layer(
 
     Args:
         seeds: `(DROPOUTS_IN_A_LAYER, batch)`, or None for no dropout.
+        distances: The embeddings of `relative.distance_rows`, if attention uses them.
         outputs: How many leading positions to compute the result for. By default, all.
     """
     attention_seeds, mixed_seeds, output_seeds = [None] * DROPOUTS_IN_A_LAYER if seeds is None else seeds
-    width, batch, _ = states.shape
-    dtype = states.dtype
+    width, batch, hidden = states.shape
+    dtype, heads = states.dtype, architecture.num_attention_heads
 
     def dense(name: str, rows: Array) -> Array:
-        return _kept(project_rows(rows.astype(dtype), weights[name]["kernel"], longest)) + weights[name]["bias"]
+        return _dense(weights[name], rows.astype(dtype), None if outputs else longest)
 
     def norm(name: str, values: Array) -> Array:
         return layer_norm(weights[name], values, architecture.layer_norm_eps).astype(dtype)
 
-    projected = dense("query_key_value", states).astype(dtype)
-    heads = projected.reshape(width, batch, 3, architecture.num_attention_heads, -1)
-    queries, keys, values = jnp.unstack(heads, axis=2)
-    queries, states = queries[:outputs], states[:outputs]
+    def by_head(projected: Array) -> tuple[Array, ...]:
+        return jnp.unstack(projected.astype(dtype).reshape(len(projected), batch, -1, heads, hidden // heads), axis=2)
 
-    scores = _kept(contract("qbhd,kbhd->bhqk", queries, keys)) * keys.shape[-1] ** -0.5
+    if outputs:
+        keys, values = by_head(_dense(_columns(weights["query_key_value"], hidden, 3 * hidden), states, longest))
+        states = states[:outputs]
+        (queries,) = by_head(_dense(_columns(weights["query_key_value"], 0, hidden), states, None))
+    else:
+        queries, keys, values = by_head(dense("query_key_value", states))
+
+    scores = contract("qbhd,kbhd->bhqk", queries, keys)
+    if distances is not None:
+        scores += _relative_scores(weights, queries, keys, distances, architecture)
+    terms = 1 + sum(term in architecture.pos_att_type for term in ("c2p", "p2c"))
+    scores = _kept(scores) * (terms * keys.shape[-1]) ** -0.5
     mask = jnp.arange(width) < lengths[:, None, None, None]
     attention = jax.nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min))
     attention = drop(attention, attention_seeds, dropout, batch_axis=0).astype(dtype)
@@ -116,3 +118,16 @@ def encoder_layer(
 
     inner = ACTIVATIONS[architecture.hidden_act](dense("intermediate", states))
     return norm("output_norm", states + drop(dense("output", inner), output_seeds, dropout))
+
+
+def with_convolution(
+    weights: Weights, embedded: Array, states: Array, lengths: Array, architecture: BertConfig
+) -> Array:
+    """DeBERTa-v2 adds a convolution of the embeddings to the states that leave its first layer."""
+    size, (width, *_) = architecture.conv_kernel_size, embedded.shape
+    real = jnp.where(jnp.arange(width)[:, None, None] < lengths[:, None], embedded, 0)
+    padded = jnp.pad(real, [(size // 2, size // 2), (0, 0), (0, 0)])
+    windows = jnp.concatenate([padded[shift : shift + len(states)] for shift in range(size)], axis=-1)
+    mixed = _dense({**weights["conv"], "kernel": jnp.concatenate(weights["conv"]["kernel"])}, windows, None)
+    summed = states + ACTIVATIONS[architecture.conv_act](mixed)
+    return layer_norm(weights["conv_norm"], summed, architecture.layer_norm_eps).astype(states.dtype)

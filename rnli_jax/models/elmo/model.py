@@ -11,6 +11,7 @@ from rnli_jax.data.batching import Tokens
 from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.models.elmo.layers import read_sentences, zero_state
 from rnli_jax.models.esim import ESIM
+from rnli_jax.parallel.sharing import same_for_all_members
 
 
 class ScalarMix(nn.Module):
@@ -63,4 +64,4 @@ class ESIMElmo(ESIM):
         stacks, vectors = self.word_table().extras, self.word_vectors(tokens)[tokens.positions.T].astype(self.dtype)
         start = zero_state(stacks, len(tokens.lengths))
         layers, _ = read_sentences(self.architecture, stacks, vectors, tokens.lengths, tokens.longest, start)
-        return self.embedding(jax.lax.stop_gradient(layers))
+        return self.embedding(same_for_all_members(jax.lax.stop_gradient(layers)))
