@@ -9,9 +9,8 @@ import pytest
 
 import rnli_jax
 from rnli_jax.main import main
-from rnli_jax.methods import METHODS
 from tests.data.writers import table_of
-from tests.support import read_rows
+from tests.support import METHODS, read_rows
 
 pytestmark = pytest.mark.slow
 
