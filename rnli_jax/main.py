@@ -12,7 +12,7 @@ _VERBS = {
     "train": "train a config or a sweep, or resume it (the default verb)",
     "evaluate": "score a run on labelled data",
     "predict": "label one pair, or each pair of a data set",
-    "export": "write one member as a small run folder of its own",
+    "export": "write one member as a small run folder, or as a checkpoint for transformers",
     "report": "write a run's report from its stored results",
     "data": "list the corpora, or show what a data set holds",
     "audit": "find out whether a data set's hypotheses give its labels away",
@@ -57,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--hypothesis", metavar="TEXT")
     predict.add_argument("--data", metavar="SPEC", help=f"{spec}, instead of one pair")
     export.add_argument("--to", required=True, metavar="DIR", help="a new or empty folder")
+    export.add_argument("--format", choices=("run", "transformers"), default="run", help="what reads it (default: run)")
     audit.add_argument("--train", required=True, metavar="SPEC", help=f"{spec}, to learn the cues from")
     audit.add_argument("--test", metavar="SPEC", help="to try them on (default: the corpus's own, or a held-out part)")
     audit.add_argument("--dev", metavar="SPEC", help="a second set to take a hard subset of (default: likewise)")

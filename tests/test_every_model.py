@@ -23,12 +23,20 @@ from tests.support import MODELS, member, tiny_config
 SETTINGS = {"model.knowledge": ("attention", "composition", "pooling"), "method.name": "method1", "method.alpha": 0.01}
 
 
-@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in MODELS])
+# It is `bert` by another name, so it stands for the ways of tuning that freeze weights.
+CHEAP = {"transformer": {"model.train_layers": 1, "model.lora_rank": 8}}
+
+
+def _model(name):
+    return pytest.param(name, marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name in CHEAP)])
+
+
+@pytest.fixture(scope="module", params=list(map(_model, MODELS)))
 def trained(request, tmp_path_factory):
     if request.param == "kim":
         request.getfixturevalue("wordnet")
     # At the others' rate, a transformer fits and then loses it again.
-    settings = SETTINGS | ({"train.learning_rate": 0.003} if request.param == "bert" else {})
+    settings = SETTINGS | ({"train.learning_rate": 0.003} if request.param == "bert" else CHEAP.get(request.param, {}))
     return testing.Trial(components.find("model", request.param), tmp_path_factory.mktemp(request.param), settings)
 
 
@@ -74,7 +82,8 @@ def test_an_accelerator_s_path_gives_the_same_gradients_and_bfloat16_nearly_so(t
 
 def test_nothing_frozen_is_among_its_weights(trained):
     block, state = trained.block, jax.device_get(initial_state(trained.block))
-    assert any(map(is_table, dict(jax.tree.leaves_with_path(state)))) == block.learner.method.model.trains_words
+    trains_words = block.learner.method.model.trains_words and block.settings["model.name"] not in CHEAP
+    assert any(map(is_table, dict(jax.tree.leaves_with_path(state)))) == trains_words
     frozen = {leaf.tobytes() for leaf in jax.tree.leaves(block.train.table) if leaf.any() and leaf.size > 16}
     assert frozen.isdisjoint(leaf.tobytes() for leaf in jax.tree.leaves(state))
 
@@ -94,8 +103,8 @@ def test_it_trains_with_the_other_methods_as_a_grid_on_a_mesh(trained, method, t
     settings = {**trained.block.settings, "method.name": method, "method.alpha": 0.5, "train.max_steps": 2}
     settings |= {"train.optimizer": "sgd", "model.dropout": 0.1}
     settings["model.precision"] = "float32" if method == "hypothesis_only" else "bfloat16"
-    if (settings["model.name"], method) == ("bert", "method2"):
-        with pytest.raises(rnli_jax.UserError, match="no meaning for bert"):
+    if settings["model.name"] in ("bert", "transformer") and method == "method2":
+        with pytest.raises(rnli_jax.UserError, match=f"no meaning for {settings['model.name']}"):
             rnli_jax.train(tiny_config(settings), tmp_path)
         return
     sweep = [{"seed": 0}, {"seed": 1}] if method == "method2" else [{}]

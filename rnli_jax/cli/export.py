@@ -11,5 +11,6 @@ from rnli_jax.util import console
 def run(arguments: argparse.Namespace) -> None:
     stored = open_run(arguments)
     member = choose_member(stored, arguments.member, arguments.select_on, arguments.select_by)
-    exporting.export(stored, member, arguments.to)
+    export = exporting.export_checkpoint if arguments.format == "transformers" else exporting.export
+    export(stored, member, arguments.to)
     console.note(f"exported {stored.record.label(member)} to {arguments.to}")

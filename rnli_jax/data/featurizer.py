@@ -10,6 +10,7 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.storage import Location
+from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
 
 
@@ -29,6 +30,8 @@ class FeatureSource(Protocol):
 FindSource = Callable[[str], Any]
 # Opens a source, given a featurizer's name and the source's name or path.
 OpenSource = Callable[[type["Featurizer"], str], FeatureSource]
+# Writes a model's parameters into a folder.
+WriteCheckpoint = Callable[[Location, Any], None]
 
 
 class SystemData(NamedTuple):
@@ -147,3 +150,10 @@ class Featurizer(abc.ABC):
     def with_frozen(self, data: Encoded, settings: Settings, find_source: FindSource) -> Encoded:
         """An encoded set, with any frozen weights that a member reads it through."""
         return data.with_frozen(self.frozen_weights(find_source)) if self.freezes(settings) else data
+
+    def checkpoint_writer(self, settings: Settings, classes: Sequence[str], find_source: FindSource) -> WriteCheckpoint:
+        """What writes a member in the layout of `transformers`. Raises a UserError if that cannot hold it."""
+        raise UserError(
+            f"Its model, {settings['model.name']}, is no transformer. Leave out --format to export a run folder, "
+            "which `rnli_jax.load` reads."
+        )

@@ -5,6 +5,7 @@ import dataclasses
 import os
 from typing import Any
 
+import jax
 from flax import traverse_util
 
 from rnli_jax import storage
@@ -13,6 +14,7 @@ from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.data.splits import NOTHING
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, tokenize
 from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.methods.base import Method
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.runs import checkpoints, results, seen
@@ -27,12 +29,34 @@ _MOST_TOKENS_A_WORD = 4
 
 def export(run: StoredRun, member: int, destination: str | os.PathLike[str]) -> None:
     """The destination must be absent or empty. It becomes a run folder only once it is whole."""
+    with storage.building(_vacant(destination)) as partial:
+        _write(run, member, RunFolder(partial))
+
+
+def export_checkpoint(run: StoredRun, member: int, destination: str | os.PathLike[str]) -> None:
+    """As `export`, but in the layout of `transformers`."""
+    path, settings, method = _vacant(destination), run.record.members[member], run.method(member)
+    try:
+        if type(method).predict is not Method.predict:
+            raise UserError(
+                f"Its method, {settings['method.name']}, does not predict with the model's own head on the pair. "
+                "Choose another member, or leave out --format to export a run folder."
+            )
+        classes = run.record.provenance(member).classes
+        write = run.featurizer(member).checkpoint_writer(settings, classes, run.finder(member))
+    except UserError as error:
+        raise type(error)(f"{run.record.label(member)} cannot be exported for transformers. {error}") from error
+    weights = jax.tree.map(lambda leaf: leaf[0], run.read_weights([member])[1]["model"])
+    with storage.building(path) as partial:
+        write(partial, weights)
+
+
+def _vacant(destination: str | os.PathLike[str]) -> storage.Location:
     path = RunFolder(destination).path
     with storage.reporting_write_faults(path):
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise UserError(f"{destination} already exists. Export to a new or empty folder.")
-    with storage.building(path) as partial:
-        _write(run, member, RunFolder(partial))
+    return path
 
 
 def _write(run: StoredRun, member: int, folder: RunFolder) -> None:

@@ -19,7 +19,7 @@ from rnli_jax.models.bert import files
 from rnli_jax.models.bert.architecture import BertConfig, read_architecture
 from rnli_jax.models.bert.head import read_classes, split_labels
 from rnli_jax.models.bert.layers import Weights
-from rnli_jax.models.bert.tensors import Tensor, Values, dense_tensors, encoder_tensors, to_weights
+from rnli_jax.models.bert.tensors import Tensor, Values, encoder_tensors, output_tensors, to_weights
 from rnli_jax.models.bert.tokenizer import Subwords
 from rnli_jax.models.bert.tokenizer_files import read_checkpoint_tokenizer
 from rnli_jax.util import console
@@ -198,10 +198,6 @@ class PretrainedEncoder:
     def frozen_weights(self) -> Weights:
         """On the device, once for all the members and sets that read them."""
         return jax.device_put({name: part for name, part in self.read_weights().items() if name != "pooler"})
-
-
-def output_tensors(sizes: BertConfig, classes: int) -> dict[str, Tensor]:
-    return dense_tensors(sizes.family.output, sizes.hidden_size, classes)
 
 
 def _wanted(tensors: _Tensors, sizes: BertConfig) -> dict[str, Any]:

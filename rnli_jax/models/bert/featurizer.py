@@ -13,18 +13,18 @@ from numpy.typing import NDArray
 from rnli_jax import storage
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded, WordTable
-from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource
+from rnli_jax.data.featurizer import FeatureSource, Featurizer, FindSource, WriteCheckpoint
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.tokenizer import TREEBANK_ONLY, spaced
-from rnli_jax.models.bert import files
+from rnli_jax.models.bert import export, files
 from rnli_jax.models.bert.architecture import BertConfig, read_architecture
 from rnli_jax.models.bert.checkpoint import PretrainedEncoder, known_architecture
 from rnli_jax.models.bert.head import split_labels
 from rnli_jax.models.bert.layers import Weights
 from rnli_jax.models.bert.starting import starting_weights
 from rnli_jax.models.bert.tokenizer import Subwords, read_tokenizer
-from rnli_jax.models.bert.weights import Tuning, frozen_shapes, random_frozen_weights
+from rnli_jax.models.bert.weights import Tuning, frozen_shapes, merged, random_frozen_weights
 from rnli_jax.storage import Location
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
@@ -213,6 +213,17 @@ class BertFeaturizer(Featurizer):
         if (source := find_source(why)) is None:
             raise UserError(f"{why}, so it cannot go on without them. Say where they are with --vectors FOLDER.")
         return source.frozen_weights
+
+    def checkpoint_writer(self, settings: Settings, classes: Sequence[str], find_source: FindSource) -> WriteCheckpoint:
+        export.check_head(settings)
+        frozen = jax.device_get(self.frozen_weights(find_source)) if self.freezes(settings) else None
+
+        def write(folder: Location, model: Weights) -> None:
+            if frozen:
+                model = {**model, "encoder": merged(frozen, model["encoder"], Tuning.of(settings))}
+            export.write_checkpoint(folder, self.pieces, self.architecture, settings, classes, model)
+
+        return write
 
     @functools.cached_property
     def _random_weights(self) -> Weights:

@@ -20,9 +20,9 @@ TOKENIZER_FILES = (
     "vocab.json",
     "merges.txt",
 )
-_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLE = "pytorch_model.bin"
-WEIGHT_PATTERNS = (_WEIGHTS, _INDEX, "model-*.safetensors")
+WEIGHT_PATTERNS = (WEIGHTS, _INDEX, "model-*.safetensors")
 
 
 def is_local(spec: str) -> bool:
@@ -64,8 +64,8 @@ def _from_hub(name: str, patterns: Sequence[str]) -> Path:
     # Offline, the library may hand over a download that was never finished.
     if (
         is_offline()
-        and _WEIGHTS in patterns
-        and not any((folder / each).exists() for each in (_WEIGHTS, _INDEX, _PICKLE))
+        and WEIGHTS in patterns
+        and not any((folder / each).exists() for each in (WEIGHTS, _INDEX, _PICKLE))
     ):
         raise _not_cached(name)
     return folder
@@ -74,7 +74,7 @@ def _from_hub(name: str, patterns: Sequence[str]) -> Path:
 def _not_cached(name: str) -> AbsentData:
     return AbsentData(
         "It is not a folder, nor complete in the Hugging Face cache, and RNLI_OFFLINE forbids downloading it. Fetch it "
-        f"with `hf download {name}`, or name a folder with its {CONFIG}, {_WEIGHTS} and tokenizer."
+        f"with `hf download {name}`, or name a folder with its {CONFIG}, {WEIGHTS} and tokenizer."
     )
 
 
@@ -92,14 +92,14 @@ def read_object(path: Path) -> dict[str, Any]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    if (folder / _WEIGHTS).exists():
-        return [folder / _WEIGHTS]
+    if (folder / WEIGHTS).exists():
+        return [folder / WEIGHTS]
     if (folder / _INDEX).exists():
         shards = read_object(folder / _INDEX).get("weight_map")
         if not isinstance(shards, dict):
             raise UserError(f"{folder / _INDEX} is damaged: it has no weight_map.")
         return [folder / name for name in sorted(set(map(str, shards.values())))]
     raise UserError(
-        f"It has no {_WEIGHTS}. A pickle such as {_PICKLE} is never read, since it can run code. To convert "
+        f"It has no {WEIGHTS}. A pickle such as {_PICKLE} is never read, since it can run code. To convert "
         "one that you trust, load it with `transformers` and call `save_pretrained`."
     )

@@ -20,7 +20,7 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
 
 
-def dense_tensors(name: str, *shape: int) -> dict[str, Tensor]:
+def _dense_tensors(name: str, *shape: int) -> dict[str, Tensor]:
     """The shape is the kernel's here, which PyTorch holds transposed."""
     return {"kernel": Tensor(f"{name}.weight", shape[::-1]), "bias": Tensor(f"{name}.bias", shape[-1:])}
 
@@ -33,7 +33,7 @@ def encoder_tensors(sizes: BertConfig) -> dict[str, Any]:
         return Tensor(f"{family.prefix}{name}_embeddings.weight", (rows, hidden))
 
     def dense(name: str, *shape: int) -> dict[str, Tensor]:
-        return dense_tensors(family.prefix + name, *shape)
+        return _dense_tensors(family.prefix + name, *shape)
 
     def norm(name: str) -> dict[str, Tensor]:
         stem = f"{family.prefix}{name}.LayerNorm"
@@ -65,8 +65,13 @@ def encoder_tensors(sizes: BertConfig) -> dict[str, Any]:
     return {
         **{name: parts[name] for name in sizes.input_parts},
         "layers": [layer(f"encoder.layer.{depth}") for depth in range(sizes.num_hidden_layers)],
-        "pooler": dense_tensors(family.pooler, hidden, hidden),
+        "pooler": _dense_tensors(family.pooler, hidden, hidden),
     }
+
+
+def output_tensors(sizes: BertConfig, classes: int) -> dict[str, Tensor]:
+    """Of the layer that gives the logits."""
+    return _dense_tensors(sizes.family.output, sizes.hidden_size, classes)
 
 
 def to_weights(tensors: dict[str, Any], read: Callable[[Tensor], Values]) -> Weights:
