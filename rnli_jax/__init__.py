@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rnli_jax.data.batching import Batch as Batch
     from rnli_jax.data.batching import Tokens as Tokens
     from rnli_jax.evaluation.predictor import load as load
+    from rnli_jax.experiment.evaluating import evaluate as evaluate
     from rnli_jax.experiment.run import train as train
     from rnli_jax.methods.base import Method as Method
     from rnli_jax.methods.ensemble import BiasModel as BiasModel
@@ -32,6 +33,7 @@ _MODULES = {
     "config.key": ["Key"],
     "data.batching": ["Batch", "Tokens"],
     "evaluation.predictor": ["load"],
+    "experiment.evaluating": ["evaluate"],
     "experiment.run": ["train"],
     "methods.base": ["Method"],
     "methods.ensemble": ["BiasModel", "EnsembleMethod"],

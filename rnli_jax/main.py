@@ -1,6 +1,7 @@
 """The command line, `rnli` or `python -m rnli_jax.main`. It parses and dispatches, and imports no JAX to do so."""
 
 import argparse
+import functools
 import importlib
 import sys
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from rnli_jax.util.errors import UserError
 
 _VERBS = {
     "train": "train a config or a sweep, or resume it (the default verb)",
-    "evaluate": "score a run on labelled data",
+    "evaluate": "score a run, a fine-tuned checkpoint or any system's predictions on labelled data",
     "predict": "label one pair, or each pair of a data set",
     "export": "write one member as a small run folder of its own",
     "report": "write a run's report from its stored results",
@@ -19,6 +20,10 @@ _VERBS = {
     "probe": "find out whether a run's hypothesis encoders still hold that bias",
     "plan": "compile a sweep for GPUs, a TPU slice or this machine, and say whether it fits",
 }
+
+
+def _tagged(kind: str, text: str) -> tuple[str, str]:
+    return kind, text
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,7 +57,37 @@ def _parser() -> argparse.ArgumentParser:
     plan.add_argument("--shards", type=int, default=1, metavar="N", help="plan N jobs, each on one such machine")
 
     spec = "NAME[:SPLIT], tfds:NAME[:SPLIT] or a path"
-    evaluate.add_argument("--data", action="append", required=True, metavar="SPEC", help=f"{spec}; repeatable")
+    checkpoint = "a fine-tuned checkpoint on the Hugging Face Hub, or its folder"
+    for kind, form, summary in (
+        ("model", "NAME_OR_FOLDER", checkpoint),
+        (
+            "predictions",
+            "[NAME=]FILE[,FILE...]",
+            "a system's predicted labels or class scores, with a file for each seed",
+        ),
+    ):
+        evaluate.add_argument(
+            f"--{kind}",
+            action="append",
+            dest="systems",  # one list, so that the first given is the baseline
+            type=functools.partial(_tagged, kind),
+            metavar=form,
+            help=f"{summary}; repeatable, and the first is the baseline",
+        )
+    evaluate.add_argument(
+        "--data",
+        action="append",
+        metavar="SPEC",
+        help=f"{spec}; repeatable (default for --model: all test sets at hand)",
+    )
+    evaluate.add_argument(
+        "--workdir",
+        metavar="DIR",
+        help="the run folder; with --model or --predictions, where to keep scores and report",
+    )
+    source = predict.add_mutually_exclusive_group(required=True)
+    source.add_argument("--workdir", metavar="DIR", help="the run folder")
+    source.add_argument("--model", metavar="NAME_OR_FOLDER", help=checkpoint)
     predict.add_argument("--premise", metavar="TEXT")
     predict.add_argument("--hypothesis", metavar="TEXT")
     predict.add_argument("--data", metavar="SPEC", help=f"{spec}, instead of one pair")
@@ -64,7 +99,7 @@ def _parser() -> argparse.ArgumentParser:
     probe.add_argument("--train", metavar="SPEC", help="where to fit the fresh classifiers (default: data.train)")
     probe.add_argument("--data", metavar="SPEC", help="where to score them (default: data.dev)")
     probe.add_argument("--pairs", type=int, default=50_000, metavar="N", help="fit on at most N (default: %(default)s)")
-    for verb in (evaluate, predict, export, report, probe):
+    for verb in (export, report, probe):
         verb.add_argument("--workdir", required=True, metavar="DIR", help="the run folder")
     for verb in (evaluate, predict, export, probe):
         verb.add_argument("--member", help="a sweep's member, by index or as KEY=VALUE,KEY=VALUE")
@@ -91,6 +126,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         given = [text is not None for text in (arguments.premise, arguments.hypothesis, arguments.data)]
         if given not in ([True, True, False], [False, False, True]):
             raise UserError("predict takes either both --premise and --hypothesis, or --data.")
+        picks = (arguments.member, arguments.vectors, arguments.select_on, arguments.select_by)
+        if arguments.model is not None and any(each is not None for each in picks):
+            raise UserError("--member, --vectors, --select-on and --select-by are for a run folder, not for --model.")
     return arguments
 
 

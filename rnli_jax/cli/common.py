@@ -17,10 +17,14 @@ def configure_process() -> None:
     runtime.use_compilation_cache()
 
 
-def open_run(arguments: argparse.Namespace) -> StoredRun:
+def prepare_process(arguments: argparse.Namespace) -> None:
     configure_process()
     for spec in arguments.plugin:
         plugins.load(spec)
+
+
+def open_run(arguments: argparse.Namespace) -> StoredRun:
+    prepare_process(arguments)
     return StoredRun(arguments.workdir, arguments.vectors)
 
 

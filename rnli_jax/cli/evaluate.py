@@ -1,24 +1,31 @@
-"""`rnli evaluate`."""
+"""`rnli evaluate`. With only `--predictions`, it does not import JAX."""
 
 import argparse
+import json
 
-from rnli_jax.cli.common import open_run, print_results
-from rnli_jax.data.inputs import load_labelled
-from rnli_jax.data.own_splits import own_part
-from rnli_jax.evaluation.additions import evaluate_and_add
-from rnli_jax.evaluation.selection import find_member
-from rnli_jax.experiment import run as experiment_run
-from rnli_jax.runs.results import as_results
-from rnli_jax.util import console
+from rnli_jax.cli.report import note_where
+from rnli_jax.evaluation.systems import as_results
+from rnli_jax.experiment import evaluating
+from rnli_jax.reporting import terminal
+from rnli_jax.reporting.systems import system_titles, systems_report
 
 
 def run(arguments: argparse.Namespace) -> None:
-    stored = open_run(arguments)
-    only = None if arguments.member is None else find_member(stored, arguments.member)
-    datasets = [own_part(load_labelled(spec), "test") for spec in dict.fromkeys(arguments.data)]
-    adds = only is None and stored.finished
-    rows, changed = evaluate_and_add(stored, datasets) if adds else (stored.evaluate(datasets, only), False)
-    print_results(as_results(rows, stored.missing if only is None else ()), arguments.json)
-    if changed:
-        experiment_run.report(stored.folder)
-        console.note(f"added to the results and the report in {stored.folder}")
+    given, specs = (list(dict.fromkeys(each or ())) for each in (arguments.systems, arguments.data))
+    picks_from_run = arguments.member is not None or arguments.vectors is not None
+    evaluating.check_request(arguments.workdir, given, specs, picks_from_run)
+    if not given or any(flag == evaluating.MODEL for flag, _ in given):
+        from rnli_jax.cli.common import prepare_process
+
+        prepare_process(arguments)
+    if not given:
+        results = evaluating.evaluate_run(arguments.workdir, specs, arguments.member, arguments.vectors)
+        print(json.dumps(results) if arguments.json else terminal.results_text(results))
+        return
+    answers = evaluating.evaluate_systems(given, specs, arguments.workdir)
+    if arguments.json:
+        print(json.dumps(as_results(answers, system_titles(answers))))
+    else:
+        print(terminal.report_text(systems_report(answers)))
+    if arguments.workdir:
+        note_where(arguments.workdir)

@@ -15,7 +15,7 @@ from rnli_jax.data.options import typed
 from rnli_jax.data.records import EMPTY_ROW, RawPair, ReadRequest, RowError
 
 # For each role, tiers of names. One counts only where no field has a name of an earlier tier.
-_NAMES = {
+USUAL_NAMES = {
     "premise": (
         "premise sentence1 sentence_a sent1 s1 text1 text_a",
         "context text",
@@ -90,10 +90,10 @@ class Columns(NamedTuple):
             _sentence(fields[self.premise], "premise"),
             _sentence(fields[self.hypothesis], "hypothesis"),
             "" if self.label is None else _as_text(fields[self.label]),
-            tuple((name, _tag(fields[i])) for name, i in self.categories) if self.categories else (),
-            "" if self.id is None else _tag(fields[self.id]),
-            tuple((name, _tag(fields[i])) for name, i in self.splits) if self.splits else (),
-            tuple("" if i is None else _tag(fields[i]) for i in self.where) if self.where else (),
+            tuple((name, tag_text(fields[i])) for name, i in self.categories) if self.categories else (),
+            "" if self.id is None else tag_text(fields[self.id]),
+            tuple((name, tag_text(fields[i])) for name, i in self.splits) if self.splits else (),
+            tuple("" if i is None else tag_text(fields[i]) for i in self.where) if self.where else (),
         )
 
 
@@ -109,8 +109,10 @@ def find_columns(names: Sequence[str], request: ReadRequest, *, sparse: bool = F
         sparse: Whether these are the keys of one row, which may leave out all but its sentences.
         mixed: Whether these are the keys of many rows, which may each have another name for a role.
     """
+    if request.column_finder:
+        return request.column_finder(names)
     options, keys = request.options, [column_key(name) for name in names]
-    chosen = {role: getattr(options, role, None) for role in _NAMES}
+    chosen = {role: getattr(options, role, None) for role in USUAL_NAMES}
     taken = {column_key(name) for name in (options.premise, options.hypothesis, options.label) if name}
     taken |= set() if "h" in keys else {"p", "t"}  # alone, these are likelier to be numbers
     taken |= {"entailment"} if {"contradiction", "notentailment"} & set(keys) else set()  # a class's probability
@@ -122,16 +124,16 @@ def find_columns(names: Sequence[str], request: ReadRequest, *, sparse: bool = F
     def candidates(role: str) -> list[int]:
         if name := chosen[role]:
             return [index for index, each in enumerate(names) if each == name] or matching([name])
-        tiers = ([index for index in matching(tier.split()) if keys[index] not in taken] for tier in _NAMES[role])
+        tiers = ([index for index in matching(tier.split()) if keys[index] not in taken] for tier in USUAL_NAMES[role])
         return next(filter(None, tiers), [])
 
     def missing(wanted: str, advice: str = "") -> str:
         return f"no field is called {wanted}. The fields are {_SHOWN.repr(list(names))}.{advice}"
 
-    found = {role: candidates(role) for role in _NAMES}
+    found = {role: candidates(role) for role in USUAL_NAMES}
     for role in ("premise", "hypothesis"):
         if not found[role]:
-            wanted = chosen[role] or " or ".join(_NAMES[role][0].split()[:2])
+            wanted = chosen[role] or " or ".join(USUAL_NAMES[role][0].split()[:2])
             raise MissingColumnError(missing(wanted, f" Name the right one after the file's name, as :{role}=NAME."))
         if len(found[role]) > 1 and not mixed:
             raise RowError(_ambiguous(role, *(names[index] for index in found[role][:2])))
@@ -210,7 +212,7 @@ def _as_text(value: object) -> str:
     return f"[{value.cause}]" if isinstance(value, Unreadable) else str(value)  # brackets make it no label
 
 
-def _tag(value: object) -> str:
+def tag_text(value: object) -> str:
     """The text of an id, a split or a category."""
     if isinstance(value, Unreadable):
         return value.written

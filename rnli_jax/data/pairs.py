@@ -89,6 +89,18 @@ class Pairs:
         """One hash a pair, of its two sentences."""
         return combined(self.premise_hashes, self.hypothesis_hashes)
 
+    @functools.cached_property
+    def category_rows(self) -> dict[str, dict[str, NDArray[np.intp]]]:
+        """For each category column, the pairs in each of its categories. An `item` is no kind of pair."""
+        found = {}
+        for column in (column for column in self.categories if column.lower() != "item"):
+            rows = collections.defaultdict(list)
+            for index, value in enumerate(self.categories[column]):
+                for category in {part.strip() for part in value.split(";")} - {""}:
+                    rows[category].append(index)
+            found[column] = {category: np.array(rows[category]) for category in sorted(rows)}
+        return found
+
     def take(self, rows: NDArray[np.integer], name: str) -> "Pairs":
         """The pairs at the given indices. `dropped` still describes the whole source."""
         indices = rows.tolist()

@@ -55,6 +55,11 @@ def read_pairs(file: TextFile, request: ReadRequest) -> Pairs:
     return collect(read_records(file, request), file, request)
 
 
+def is_text(start: bytes) -> bool:
+    """Whether a file's first bytes are those of no binary format that we know."""
+    return not start.startswith((_PARQUET_START, *ZIP_MAGICS, *_UNREADABLE))
+
+
 def read_records(file: TextFile, request: ReadRequest) -> Iterable[RawPair]:
     start = read_start(file)
     for magic, kind in _UNREADABLE.items():
@@ -62,7 +67,7 @@ def read_records(file: TextFile, request: ReadRequest) -> Iterable[RawPair]:
             raise UserError(f"{file} is {kind}.")
     if request.options.sheet and not start.startswith(ZIP_MAGICS):
         raise UserError(f"{file} is not a workbook, so it has no sheet called {request.options.sheet}.")
-    text = "" if start.startswith((_PARQUET_START, *ZIP_MAGICS)) else read_text(file, request)
+    text = read_text(file, request) if is_text(start) else ""
     if request.options.member and not file.member and not _JSON_START.match(text):
         raise UserError(f"{file} is neither an archive nor JSON, so it has no member called {request.options.member}.")
     # The libraries for these two formats are slow to import.

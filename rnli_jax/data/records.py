@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import reprlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +53,13 @@ class ReadRequest:
     Attributes:
         for_prediction: Whether to ignore the labels, so that none can drop a row or cause a refusal.
         warnings: Where readers put what the user should know. They are cached, and shown on every load.
+        column_finder: Replaces `find_columns`, for a table that holds something other than pairs.
     """
 
     options: Options = dataclasses.field(default_factory=Options)
     for_prediction: bool = False
     warnings: list[str] = dataclasses.field(default_factory=list, repr=False)
+    column_finder: Callable[[Sequence[str]], Any] | None = dataclasses.field(default=None, repr=False)
 
     def with_options(self, **options: Any) -> "ReadRequest":
         return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
@@ -79,7 +81,7 @@ def collect(
         for row in records
     ]
     dropped: collections.Counter[str] = collections.Counter()
-    rows = _chosen(every, origin, request.options, dropped)
+    rows = matching(every, origin, request.options, dropped)
     if request.for_prediction:
         rows = [row if row.label == REPEATED_HEADER else row._replace(label="") for row in rows]
         request = request.with_options(labels=())
@@ -110,7 +112,7 @@ def collect(
     return Pairs(str(origin), *sentences, labels, dict(dropped), categories, tags, label_names)
 
 
-def _chosen(rows: list[RawPair], origin: object, options: Options, dropped: collections.Counter[str]) -> list[RawPair]:
+def matching(rows: list[RawPair], origin: object, options: Options, dropped: collections.Counter[str]) -> list[RawPair]:
     """The rows that match the `where` option. The others are counted in `dropped`."""
     for index, (column, values) in enumerate(options.where):
         if not all(row.where or isinstance(row.label, Dropped) for row in rows):

@@ -58,7 +58,7 @@ Part = NamedPart | TfdsPart | FilePart
 
 def parse_spec(spec: str, default_split: str = "test") -> list[Part]:
     """The parts that a SPEC joins. A corpus's bare name means `default_split`, which may be empty."""
-    return [_parse_part(text, default_split) for text in _split_at_plus(spec)]
+    return [_parse_part(text, default_split) for text in _split_at("+", spec)]
 
 
 def training_spec(spec: str) -> str:
@@ -66,6 +66,16 @@ def training_spec(spec: str) -> str:
     parts = parse_spec(spec, default_split="")
     named = [part if isinstance(part, FilePart) else part._replace(split=part.split or "train") for part in parts]
     return spec if named == parts else "+".join(part.spec for part in named)
+
+
+def file_parts(text: str) -> list[FilePart]:
+    """The files of `FILE,FILE,...`, each with its options. Those after the last serve any that has none."""
+    parts = [FilePart(*_split_off_options(each)) for each in _split_at(",", text)]
+    return [part._replace(suffix=part.suffix or parts[-1].suffix) for part in parts]
+
+
+def names_a_file(text: str) -> bool:
+    return _is_file(_split_off_options(text)[0])
 
 
 def options_of(part: Part) -> Options:
@@ -79,21 +89,22 @@ def splits_of(corpus: str) -> Collection[str]:
     return GENERATED[corpus].SPLITS if corpus in GENERATED else CORPORA[corpus].splits
 
 
-def _split_at_plus(spec: str) -> list[str]:
-    """Splits at each `+` that is not within the path of an existing file."""
-    pieces, parts = spec.split("+"), []
+def _split_at(mark: str, spec: str) -> list[str]:
+    """Splits at each mark that is not within the path of an existing file."""
+    pieces, parts = spec.split(mark), []
     while pieces:
-        count = next((n for n in range(len(pieces), 1, -1) if _spans_a_file(pieces[:n])), 1)
-        parts.append("+".join(pieces[:count]))
+        count = next((n for n in range(len(pieces), 1, -1) if _spans_a_file(mark, pieces[:n])), 1)
+        parts.append(mark.join(pieces[:count]))
         del pieces[:count]
     if not all(parts):
-        raise UserError(f"{spec!r} lacks a name or a path. Write NAME[:SPLIT] or a path, or join several by +.")
+        named = "NAME[:SPLIT] or " * (mark == "+")
+        raise UserError(f"{spec!r} lacks a name or a path. Write {named}a path, or join several by {mark}.")
     return parts
 
 
-def _spans_a_file(pieces: list[str]) -> bool:
-    head, suffix = _split_off_options("+".join(pieces))
-    return "+" not in suffix and _is_file(head)
+def _spans_a_file(mark: str, pieces: list[str]) -> bool:
+    head, suffix = _split_off_options(mark.join(pieces))
+    return mark not in suffix and _is_file(head)
 
 
 def _split_off_options(text: str) -> tuple[str, str]:

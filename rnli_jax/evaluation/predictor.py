@@ -1,10 +1,11 @@
-"""One trained member, ready to label new pairs."""
+"""A trained member or a checkpoint, ready to label new pairs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from rnli_jax.data.dataset import Dataset
@@ -22,18 +23,15 @@ class Prediction(TypedDict):
     probabilities: dict[str, float]
 
 
-class Predictor:
-    """Predicts labels with one trained member. `load` returns one.
+class Labeller:
+    """Turns a model's `(pairs, classes)` logits into labels and probabilities.
 
     Attributes:
-        member: The member's method, seed and swept settings, as in `results.json`.
         labels: The names of the classes that it tells apart.
     """
 
-    def __init__(self, run: StoredRun, member: int) -> None:
-        self._run, self._index, self._loaded = run, member, run.load([member])
-        self.member: dict[str, Any] = run.record.names[member]
-        self.labels = tuple(run.record.provenance(member).classes)
+    def __init__(self, name: str, labels: Sequence[str], logits: Callable[[Dataset], NDArray[np.floating]]) -> None:
+        self._name, self.labels, self._logits = name, tuple(labels), logits
 
     def predict(self, premises: Iterable[str], hypotheses: Iterable[str]) -> list[Prediction]:
         """A label and the probability of each class for each pair, in the order given."""
@@ -52,14 +50,30 @@ class Predictor:
         return [{"id": name, **each} if name else each for name, each in zip(ids, self._predict(dataset), strict=True)]
 
     def _predict(self, dataset: Dataset) -> list[Prediction]:
-        data = self._run.encode(dataset, self._index)
-        logits = self._loaded.scorer.logits(self._loaded.weights, data)[0].astype(np.float64)
+        logits = self._logits(dataset).astype(np.float64)
         if not np.isfinite(logits).all():
-            raise UserError(f"{self._run.record.label(self._index)} has diverged: its outputs are not finite.")
+            raise UserError(f"{self._name} has diverged: its outputs are not finite.")
         return [
             {"label": self.labels[row.argmax()], "probabilities": dict(zip(self.labels, row.tolist(), strict=True))}
             for row in special.softmax(logits, axis=1)
         ]
+
+
+class Predictor(Labeller):
+    """Predicts labels with one trained member. `load` returns one.
+
+    Attributes:
+        member: The member's method, seed and swept settings, as in `results.json`.
+    """
+
+    def __init__(self, run: StoredRun, member: int) -> None:
+        loaded = run.load([member])
+
+        def logits(dataset: Dataset) -> NDArray[np.floating]:
+            return loaded.scorer.logits(loaded.weights, run.encode(dataset, member))[0]
+
+        super().__init__(run.record.label(member), run.record.provenance(member).classes, logits)
+        self.member: dict[str, Any] = run.record.names[member]
 
 
 def load_rows(spec: str) -> Dataset:

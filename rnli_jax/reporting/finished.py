@@ -120,7 +120,7 @@ class FinishedRun:
         self.short = shortener([*names, *_values(self.record, PATH_KEYS)])
         # A config may spell a set in another way, which is no reason to lengthen that set's title.
         self.titles = titles([*names, *_values(self.record, SPEC_KEYS)]) | titles(names)
-        sets = _scored_sets(rows, self.short, self.titles)
+        sets = scored_sets(rows, self.short, self.titles)
         self.sets = list(sets.values())
         self._rows: dict[int, dict[ScoredSet, Row]] = {}
         for row in rows:
@@ -255,7 +255,7 @@ def _read_rows(folder: RunFolder, members: int) -> list[Row]:
     return rows
 
 
-def _scored_sets(
+def scored_sets(
     rows: Sequence[Row], short: Callable[[str], str], titled: Mapping[str, str]
 ) -> dict[tuple[str, str], ScoredSet]:
     sizes = {(row["data"], row["fingerprint"]): row["n"] for row in rows}

@@ -39,10 +39,14 @@ def _write(folder: RunFolder, select_by: str | None) -> str | None:
         report = build_report(run)
     except storage.DamagedError as error:
         raise UserError(f"{error} The run's training command rebuilds its scores from the checkpoints.") from error
+    write_files(folder, report)
+    return terminal.report_text(report) if _study(run).printed else None
+
+
+def write_files(folder: RunFolder, report: Report) -> None:
     files = _files(report)
     _replace_files(folder, files)
     storage.write_bytes(folder.path / PAGE, page.page_text(report, files, FILES).encode())
-    return terminal.report_text(report) if _study(run).printed else None
 
 
 def _study(run: FinishedRun) -> Study:

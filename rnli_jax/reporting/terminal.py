@@ -7,11 +7,12 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnli_jax.reporting.document import Report, Table
+from rnli_jax.reporting.document import Cell, Report, Table
 from rnli_jax.reporting.titles import SPEC_KEYS, titles
 from rnli_jax.util.wording import as_list, counted, printable, ranges
 
 _WIDTH = 110
+_NAME_WIDTHS = (40, 28, 20)
 _MOST_RANGES = 12
 # ASCII forms of the report's symbols, since a terminal or a log may have no others.
 _IN_ASCII = str.maketrans({"±": "+-", "†": "^", "‡": "!"})
@@ -47,10 +48,20 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 
 def _table_text(shown: Table) -> str:
+    """Long names are wrapped, if that makes the table fit."""
+    texts = [_laid_out(shown, longest) for longest in (None, *_NAME_WIDTHS)]
+    return next((text for text in texts if max(map(_width, text.splitlines())) <= _WIDTH), texts[0])
+
+
+def _laid_out(shown: Table, longest: int | None) -> str:
+    def cell_lines(cell: Cell) -> list[str]:
+        text, *rest = cell.lines
+        return [*(textwrap.wrap(printable(text), longest) or [""] if longest else [text]), *rest]
+
     lines = [
         [text.translate(_IN_ASCII) for text in line]
         for row in shown.cells
-        for line in itertools.zip_longest(*(cell.lines for cell in row), fillvalue="")
+        for line in itertools.zip_longest(*map(cell_lines, row), fillvalue="")
     ]
     header = [column.title for column in shown.columns]
     groups = [column.group for column in shown.columns]

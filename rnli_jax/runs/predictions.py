@@ -1,5 +1,7 @@
 """Each scored pair, and each member's logits for it. With these, a report needs no data, weights or JAX."""
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,12 +16,16 @@ def save_pairs(folder: RunFolder, fingerprint: str, pairs: Pairs) -> None:
     stored = find_pairs(folder, fingerprint, pairs.name)
     if stored is not None and (pairs.ids is None or list(pairs.ids) == stored.ids):
         return
+    write_pairs(folder, fingerprint, dataclasses.replace(pairs, categories=(stored or pairs).categories))
+
+
+def write_pairs(folder: RunFolder, fingerprint: str, pairs: Pairs) -> None:
     content = {
         "premises": list(pairs.premises),
         "hypotheses": list(pairs.hypotheses),
         "labels": pairs.written_labels,
         "label_names": pairs.label_names,
-        "categories": {column: list(values) for column, values in (stored or pairs).categories.items()},
+        "categories": {column: list(values) for column, values in pairs.categories.items()},
     }
     storage.write_json(folder.pairs(fingerprint), content if pairs.ids is None else {**content, "ids": list(pairs.ids)})
 

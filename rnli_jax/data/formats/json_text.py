@@ -23,7 +23,7 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 def read_json(file: TextFile, text: str, request: ReadRequest) -> Iterator[RawPair]:
-    values = _values(file, text)
+    values = json_values(file, text)
     first = list(itertools.islice(values, 2))
     document = first[0][1] if len(first) == 1 and isinstance(first[0][1], dict) else {}
     tables = {key: _entries(value) for key, value in document.items() if isinstance(value, list | dict)}
@@ -39,7 +39,7 @@ def read_json(file: TextFile, text: str, request: ReadRequest) -> Iterator[RawPa
     return read_objects(file, rows, request)
 
 
-def _values(file: TextFile, text: str) -> Iterator[Item]:
+def json_values(file: TextFile, text: str) -> Iterator[Item]:
     """The top-level JSON values, each with the line where it starts. A value may span several lines."""
     # As floats, the ids 1.1 and 1.10 would be one.
     decode = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_float=Decimal).raw_decode

@@ -67,13 +67,9 @@ def _confusion(run: FinishedRun, scored: ScoredSet, models: Models) -> Table:
 
 def _categories(run: FinishedRun, scored: ScoredSet, models: Models) -> list[Table]:
     correct, rows = [run.correct(members, scored) for members in models.values()], []
-    for column, values in run.pairs(scored).categories.items():
-        pairs_of: dict[str, list[int]] = {}
-        for index, value in enumerate(values if column.lower() != "item" else ()):  # an item is no kind of pair
-            for category in {part.strip() for part in value.split(";")} - {""}:
-                pairs_of.setdefault(category, []).append(index)
-        for category, indices in sorted(pairs_of.items()):
-            groups = run.groups(scored).take(np.array(indices))
+    for column, categories in run.pairs(scored).category_rows.items():
+        for category, indices in categories.items():
+            groups = run.groups(scored).take(indices)
             samples = (Sample.of(right[:, indices]) for right in correct)
             figures = [cells.estimate(100 * float(each.values.mean()), interval(each, groups)) for each in samples]
             rows.append([Cell(column), Cell(category), cells.count(len(indices)), *figures])

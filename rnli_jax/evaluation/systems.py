@@ -1,0 +1,165 @@
+"""Systems that were trained elsewhere: their logits on some sets, as rows of results and as comparisons."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax.data.label_names import is_nli
+from rnli_jax.data.labels import THREE_WAY, TWO_WAY, scoring_space
+from rnli_jax.data.pairs import Pairs, quoted_labels
+from rnli_jax.evaluation import metrics
+from rnli_jax.evaluation.groups import Groups
+from rnli_jax.evaluation.statistics import Difference, Sample, corrected, difference
+from rnli_jax.runs import results
+from rnli_jax.util.errors import UserError
+
+_LOWEST = float(np.finfo(np.float32).min) / 2
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    """A checkpoint, or the source of some files of predictions.
+
+    Attributes:
+        name: The checkpoint's, the one that the user gave, or else the first file's SPEC.
+        checksum: Of a checkpoint and its class order. It is empty for files.
+        is_path: Whether the name has folders, which a report leaves out.
+    """
+
+    name: str
+    checksum: str = ""
+    description: str = dataclasses.field(default="", compare=False)
+    is_path: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Benchmark:
+    """A labelled set, with the fingerprint by which a run knows it too."""
+
+    pairs: Pairs
+    fingerprint: str
+
+    @property
+    def name(self) -> str:
+        return self.pairs.name
+
+    @functools.cached_property
+    def groups(self) -> Groups:
+        return Groups.of(self.pairs)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answers:
+    """One system's logits on one set, `(seeds, pairs, classes)`."""
+
+    system: System
+    test: Benchmark
+    logits: NDArray[np.float32]
+    classes: tuple[str, ...]
+
+    @property
+    def space(self) -> tuple[str, ...]:
+        return scoring_space(self.classes, self.test.pairs)
+
+    @functools.cached_property
+    def correct(self) -> NDArray[np.bool_]:
+        return metrics.correct(self.logits, self.classes, self.test.pairs)
+
+    @functools.cached_property
+    def summaries(self) -> list[dict[str, Any]]:
+        return metrics.summaries(self.logits, self.classes, self.test.pairs, self.test.groups)
+
+    def two_way(self) -> "Answers":
+        return dataclasses.replace(self, logits=folded(self.logits), classes=TWO_WAY)
+
+
+def folded(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """NLI's logits as `TWO_WAY`'s, with the same best class."""
+    return np.stack([logits[..., 0], logits[..., 1:].max(axis=-1)], axis=-1)
+
+
+def usual_classes(name: object, classes: Sequence[str]) -> tuple[str, ...]:
+    """NLI's classes in the order that scoring expects. A user's own stay as they are."""
+    usual = tuple(classes) if not is_nli(classes) else TWO_WAY if "not_entailment" in classes else THREE_WAY
+    if len(set(classes)) < len(classes) or not set(classes) <= set(usual):
+        listed = "/".join(classes)
+        raise UserError(f"{name} has the classes {listed}, which overlap. They must be among {quoted_labels(usual)}.")
+    return usual
+
+
+def in_order(scores: NDArray[np.floating], classes: Sequence[str], usual: Sequence[str]) -> NDArray[np.float32]:
+    """`(pairs, classes)` scores with their columns as in `usual`. Neither that nor rounding changes a best class."""
+    places = np.array([usual.index(name) for name in classes])
+    logits = np.full((len(scores), len(usual)), _LOWEST, np.float32)
+    # The log of a probability of zero is an answer, unlike NaN.
+    logits[:, places] = np.where(np.isfinite(scores.max(axis=1, keepdims=True)), scores.clip(_LOWEST, -_LOWEST), np.nan)
+    best = places[scores.argmax(axis=1)]
+    tied = np.flatnonzero(logits.argmax(axis=1) != best)
+    logits[tied, best[tied]] = np.nextafter(logits[tied, best[tied]], np.float32(np.inf))
+    return logits
+
+
+class Comparison(NamedTuple):
+    ours: Answers
+    baseline: Answers
+    difference: Difference
+
+
+def compare(answers: Sequence[Answers]) -> list[Comparison]:
+    """Each system against the first, on every set that both have, corrected for the number of comparisons."""
+    first = {each.test: each for each in answers if each.system == answers[0].system}
+    pairs = [(each, first[each.test]) for each in answers if each.system != answers[0].system and each.test in first]
+
+    def tested(*sides: Answers) -> Difference:
+        if any(side.space == TWO_WAY for side in sides):  # two classes are easier to tell apart than three
+            sides = tuple(side.two_way() for side in sides)
+        return difference(Sample.of(sides[0].correct), Sample.of(sides[1].correct), sides[0].test.groups)
+
+    return [Comparison(*pair, found) for pair, found in corrected({pair: tested(*pair) for pair in pairs}).items()]
+
+
+def as_results(answers: Sequence[Answers], titles: Mapping[System, str]) -> dict[str, Any]:
+    """In the shape of a run's `results.json`. Each seed of each system is a member."""
+    content = results.as_results(list(_rows(answers, titles)))
+    if len(titles) == 1:
+        return content
+    comparisons = [
+        {
+            "system": titles[ours.system],
+            "baseline": titles[baseline.system],
+            "data": ours.test.name,
+            "points": found.points,
+            "interval": list(found.interval) if found.testable else None,
+            "p": found.corrected_p,
+            "uncorrected_p": found.p,
+            "testable": found.testable,
+            "significant": found.significant,
+        }
+        for ours, baseline, found in compare(answers)
+    ]
+    return {**content, "comparisons": comparisons}
+
+
+def _rows(answers: Sequence[Answers], titles: Mapping[System, str]) -> Iterator[results.Row]:
+    indices: dict[tuple[System, int], int] = collections.defaultdict(lambda: len(indices))
+    for system in titles:
+        for each in (each for each in answers if each.system == system):
+            for seed, summary in enumerate(each.summaries):
+                yield {
+                    "member": {"system": titles[system], "seed": seed},
+                    "index": indices[system, seed],
+                    "data": each.test.name,
+                    "fingerprint": each.test.fingerprint,
+                    "roles": ["test"],
+                    "n": len(each.test.pairs),
+                    **summary,
+                    **dict.fromkeys(("coverage", "cut", "cut_in_training")),
+                    **dict.fromkeys(("seen", "seen_share", "left_out"), 0),
+                    "seen_unknown": True,
+                    "diverged": False,
+                }

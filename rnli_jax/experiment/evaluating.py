@@ -1,0 +1,172 @@
+"""`rnli evaluate` and `rnli_jax.evaluate`. JAX is imported only if there is a model to run."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.inputs import load_labelled
+from rnli_jax.data.labels import check_labels
+from rnli_jax.data.own_splits import own_part
+from rnli_jax.data.pairs import Pairs
+from rnli_jax.data.sources import load_dataset
+from rnli_jax.evaluation import benchmarks, systems
+from rnli_jax.evaluation.prediction_files import parse_system, read_answers
+from rnli_jax.evaluation.systems import Answers, Benchmark, System
+from rnli_jax.evaluation.systems_folder import SystemsFolder
+from rnli_jax.reporting.systems import system_titles, write_systems_report
+from rnli_jax.runs.results import as_results
+from rnli_jax.util import console
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted
+
+if TYPE_CHECKING:
+    from rnli_jax.evaluation.pretrained import PretrainedClassifier
+
+_Text = str | os.PathLike[str]
+_Texts = _Text | Iterable[_Text]
+
+# Each system is given as one of these and its text.
+MODEL, PREDICTIONS = "model", "predictions"
+Given = Sequence[tuple[str, str]]
+
+
+def evaluate(
+    workdir: _Text | None = None,
+    *,
+    model: _Texts = (),
+    predictions: _Texts = (),
+    data: _Texts = (),
+    member: int | str | None = None,
+    vectors: _Text | None = None,
+) -> dict[str, Any]:
+    """Scores a run, checkpoints or files of predictions, and returns what `rnli evaluate --json` prints.
+
+    Args:
+        workdir: A run folder. With `model` or `predictions`, it is instead where scores and the report are kept.
+        model: A Hub name or a folder, or several.
+        predictions: `FILE` or `NAME=FILE,FILE,...`, or several. The first model, or else the first of these, is the
+            baseline.
+        data: A SPEC, or several. For models, the default is every test set that is on this machine.
+        member: For a run, the one member to score. `vectors` says where its vector file has moved to.
+    """
+    given = [*((MODEL, each) for each in _distinct(model)), *((PREDICTIONS, each) for each in _distinct(predictions))]
+    check_request(workdir, given, specs := _distinct(data), member is not None or vectors is not None)
+    if workdir is not None and not given:
+        return evaluate_run(workdir, specs, member, vectors)
+    answers = evaluate_systems(given, specs, workdir)
+    return systems.as_results(answers, system_titles(answers))
+
+
+def _distinct(given: _Texts | None) -> list[str]:
+    texts = [given] if isinstance(given, str | os.PathLike) else list(() if given is None else given)
+    if odd := [each for each in texts if not isinstance(each, str | os.PathLike)]:
+        raise UserError(f"model, predictions and data take names or paths, not {odd[0]!r}.")
+    return list(dict.fromkeys(os.fspath(each) for each in texts))
+
+
+def check_request(workdir: _Text | None, given: Given, specs: Sequence[str], picks_from_run: bool) -> None:
+    if given:
+        if picks_from_run:
+            raise UserError("--member and --vectors are for a run folder, not for --model or --predictions.")
+        if PREDICTIONS in dict(given) and len(specs) != 1:
+            raise UserError(
+                "--predictions needs one --data, the set that was predicted. To add another set to the same report, "
+                "run again with the same --workdir and NAME=FILE."
+            )
+    elif workdir is None:
+        raise UserError("evaluate needs a run's --workdir, a --model or --predictions.")
+    elif SystemsFolder(workdir).exists():
+        raise UserError(f"{workdir} holds scores but no model. To add to it, give --model or --predictions again.")
+    elif not specs:
+        raise UserError("evaluate needs --data, to score a run on.")
+
+
+def _load(spec: str) -> Dataset:
+    return own_part(load_labelled(spec), "test")
+
+
+def evaluate_run(
+    workdir: _Text, specs: Sequence[str], member: int | str | None, vectors: _Text | None
+) -> dict[str, Any]:
+    """Without `member`, the sets are added to a finished run's results and report."""
+    from rnli_jax.evaluation.additions import evaluate_and_add
+    from rnli_jax.evaluation.selection import find_member
+    from rnli_jax.evaluation.stored import StoredRun
+    from rnli_jax.experiment.run import report
+
+    stored = StoredRun(workdir, vectors)
+    only = None if member is None else find_member(stored, member)
+    datasets = list(map(_load, specs))
+    adds = only is None and stored.finished
+    rows, changed = evaluate_and_add(stored, datasets) if adds else (stored.evaluate(datasets, only), False)
+    if changed:
+        report(stored.folder)
+        console.note(f"added to the results and the report in {stored.folder}")
+    return as_results(rows, stored.missing if only is None else ())
+
+
+def evaluate_systems(given: Given, specs: Sequence[str], workdir: _Text | None) -> list[Answers]:
+    """Checks every system and set, and only then scores."""
+    folder = None if workdir is None else SystemsFolder(workdir)
+    if folder:
+        folder.check_usable()
+    sources = [_open_model(text) if kind == MODEL else parse_system(text) for kind, text in given]
+    if twice := [system for (system, _) in sources if [each for each, _ in sources].count(system) > 1]:
+        raise UserError(f"Two systems are called {twice[0].name}. Give one system's seeds as NAME=FILE,FILE,...")
+    models = {system: source for system, source in sources if not isinstance(source, list)}
+    specs = specs or benchmarks.sets_at_hand(next(iter(models.values())).classes)
+    datasets = {dataset.name: dataset for dataset in map(_load, specs)}.values()
+    tests = {Benchmark(benchmarks.with_hard_subset(each.pairs), each.fingerprint): each for each in datasets}
+    for system, model in models.items():
+        for test in tests:
+            check_labels(
+                systems.usual_classes(system.name, model.classes), test.pairs, f"Score {system.name} on another set"
+            )
+    listings = functools.cache(lambda: _listings(specs[0]))
+    read = {
+        system: read_answers(system, source, next(iter(tests)), listings)
+        for system, source in sources
+        if isinstance(source, list)
+    }
+
+    if folder:
+        folder.create()
+    answers: list[Answers] = []
+    try:
+        for system, _ in sources:
+            for test, dataset in tests.items():
+                found = read.get(system) or (folder and folder.find(system, test))
+                found = found or _score(system, models[system], test, dataset)
+                if folder:
+                    folder.add(found)
+                answers.append(found)
+    finally:  # an interrupted call still reports the sets that it finished
+        if folder and answers:
+            write_systems_report(folder)
+    return answers
+
+
+def _listings(spec: str) -> list[Pairs]:
+    """The file's own test split, if it has one, and then the whole file."""
+    with console.muted():
+        whole = load_dataset(spec, for_prediction=True)
+        return [own_part(whole, "test").pairs, whole.pairs]
+
+
+def _open_model(spec: str) -> tuple[System, "PretrainedClassifier"]:
+    from rnli_jax.evaluation.pretrained import PretrainedClassifier
+
+    model = PretrainedClassifier.open(spec)
+    checksum = hashlib.sha256(ascii((model.checksum, tuple(model.classes))).encode()).hexdigest()
+    is_path = "://" in model.name or Path(model.name).expanduser().is_dir()
+    return System(model.name.rstrip("/"), checksum, model.description, is_path), model
+
+
+def _score(system: System, model: "PretrainedClassifier", test: Benchmark, dataset: Dataset) -> Answers:
+    console.note(f"scoring {system.name} on {test.name}, {counted(len(dataset), 'pair')}")
+    classes = systems.usual_classes(system.name, model.classes)
+    return Answers(system, test, systems.in_order(model.logits(dataset), model.classes, classes)[None], classes)
