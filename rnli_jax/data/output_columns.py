@@ -162,7 +162,7 @@ def numbers_in(text: str) -> list[float]:
 
 def _number(value: object) -> float:
     if isinstance(value, str | int | float | Decimal) and not isinstance(value, bool):
-        text = str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-").strip()
+        text = str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-").strip(' "')
         with contextlib.suppress(ValueError):
             return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     raise RowError(f"the score {reprlib.repr(value)} is not a number.")

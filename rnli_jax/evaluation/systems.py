@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data.label_names import is_nli
-from rnli_jax.data.labels import THREE_WAY, TWO_WAY, scoring_space
+from rnli_jax.data.labels import THREE_WAY, TWO_WAY, label_space, scoring_space
 from rnli_jax.data.pairs import Pairs, quoted_labels
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
@@ -65,6 +65,11 @@ class Answers:
     @property
     def space(self) -> tuple[str, ...]:
         return scoring_space(self.classes, self.test.pairs)
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether the set tells apart classes that the system does not."""
+        return self.space == TWO_WAY != label_space(self.test.pairs)
 
     @functools.cached_property
     def correct(self) -> NDArray[np.bool_]:

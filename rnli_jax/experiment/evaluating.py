@@ -141,6 +141,8 @@ def evaluate_systems(given: Given, specs: Sequence[str], workdir: _Text | None) 
             for test, dataset in tests.items():
                 found = read.get(system) or (folder and folder.find(system, test))
                 found = found or _score(system, models[system], test, dataset)
+                if found.is_folded:
+                    console.warn(f"{system.name} has two classes, so its score on {test.name} is two-way.")
                 if folder:
                     folder.add(found)
                 answers.append(found)

@@ -117,7 +117,7 @@ def _accuracy_on(answers: Answers, rows: Rows) -> Cell:
 
 
 def _marked(cell: Cell, *sides: Answers) -> Cell:
-    if all(side.space == label_space(side.test.pairs) or side.space != TWO_WAY for side in sides):
+    if not any(side.is_folded for side in sides):
         return cell
     return dataclasses.replace(cell, flags=[*cell.flags, _TWO_WAY], footnotes=[*cell.footnotes, _TWO_WAY_NOTE])
 

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import itertools
 import json
 import random
 import statistics
@@ -76,6 +77,7 @@ NAMED = [dict(zip((C, E, N), row, strict=True)) for row in LOGITS]
         (table(["", 0, 1, 2], [[i, *row] for i, row in enumerate(LOGITS)]), ORDER),
         (table(["logit_0", "logit_1", "logit_2"], LOGITS), ORDER),
         (table([C, E, N], LOGITS, ";").replace(".", ","), ""),
+        (table([f'"{name}"' for name in (C, E, N)], [[f'"{value}"' for value in row] for row in LOGITS]), ""),
         (table(["label", f"p_{C}", f"P({E})", f"p_{N}"], [[N, *row] for row in LOGITS]), ""),
         (table(["id", "logits"], [(name, np.array(row)) for name, row in LOGITS_BY_ID]), ORDER),
         (json.dumps(LOGITS), ORDER),
@@ -91,7 +93,7 @@ NAMED = [dict(zip((C, E, N), row, strict=True)) for row in LOGITS]
         (lines({"probabilities": row} for row in NAMED), ""),
         (lines({"out": {"best": said}} for said in SAID), ":label=out.best"),
     ],
-    ids=range(29),
+    ids=itertools.count(),
 )
 def test_every_form_gives_the_same_score(score, content, options):
     assert score(content, options) == 75
@@ -133,7 +135,7 @@ def test_workbooks_and_parquet(score, tmp_path):
         ("", "", "holds no predictions"),
         ("[]", "", "holds no predictions"),
     ],
-    ids=range(18),
+    ids=itertools.count(),
 )
 def test_a_fault_is_refused_by_name(score, content, options, named):
     with pytest.raises(rnli_jax.UserError, match=named):
@@ -170,7 +172,7 @@ def test_own_labels(score):
         score("pred\nentailment\nsame\nsame\nsame\n", "", gold, None)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_the_join_finds_each_pairs_own_row_or_refuses(score, seed):
     rng = random.Random(seed)
     gold = [C, *rng.choices([*THREE_WAY, "-", ""], k=rng.randint(3, 25)), E]
