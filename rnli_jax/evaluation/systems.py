@@ -55,12 +55,13 @@ class Benchmark:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Answers:
-    """One system's logits on one set, `(seeds, pairs, classes)`."""
+    """One system's logits on one set, `(seeds, pairs, classes)`. `cut` counts truncated sentences, if known."""
 
     system: System
     test: Benchmark
     logits: NDArray[np.float32]
     classes: tuple[str, ...]
+    cut: int | None = None
 
     @property
     def space(self) -> tuple[str, ...]:
@@ -163,7 +164,8 @@ def _rows(answers: Sequence[Answers], titles: Mapping[System, str]) -> Iterator[
                     "roles": ["test"],
                     "n": len(each.test.pairs),
                     **summary,
-                    **dict.fromkeys(("coverage", "cut", "cut_in_training")),
+                    "cut": each.cut,
+                    **dict.fromkeys(("coverage", "cut_in_training")),
                     **dict.fromkeys(("seen", "seen_share", "left_out"), 0),
                     "seen_unknown": True,
                     "diverged": False,

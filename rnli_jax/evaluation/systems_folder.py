@@ -28,10 +28,11 @@ class _Entry:
     data: str
     fingerprint: str
     classes: tuple[str, ...]
+    cut: int | None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "_Entry":
-        return cls(System(**content["system"]), content["data"], content["fingerprint"], tuple(content["classes"]))
+        return cls(**content | {"system": System(**content["system"]), "classes": tuple(content["classes"])})
 
 
 class SystemsFolder:
@@ -72,7 +73,7 @@ class SystemsFolder:
 
     def add(self, answers: Answers) -> None:
         """Replaces any that the system has for these pairs. The listing comes last, so it names only whole files."""
-        new = _Entry(answers.system, answers.test.name, answers.test.fingerprint, answers.classes)
+        new = _Entry(answers.system, answers.test.name, answers.test.fingerprint, answers.classes, answers.cut)
 
         def revised() -> dict[str, Any]:
             entries = [
@@ -120,7 +121,7 @@ class SystemsFolder:
         logits = predictions.load_logits(block, entry.fingerprint)
         if logits.shape[1:] != (len(test.pairs), len(entry.classes)):
             raise storage.DamagedError(f"{block.logits(entry.fingerprint)} is damaged: its shape is {logits.shape}.")
-        return Answers(entry.system, test, logits, entry.classes)
+        return Answers(entry.system, test, logits, entry.classes, entry.cut)
 
     def _differs(self, entry: _Entry, answers: Answers) -> bool:
         """From the stored logits, with a warning if there are some."""

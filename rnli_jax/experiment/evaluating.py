@@ -1,10 +1,8 @@
 """`rnli evaluate` and `rnli_jax.evaluate`. JAX is imported only if there is a model to run."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rnli_jax.data.dataset import Dataset
@@ -163,12 +161,11 @@ def _open_model(spec: str) -> tuple[System, "PretrainedClassifier"]:
     from rnli_jax.evaluation.pretrained import PretrainedClassifier
 
     model = PretrainedClassifier.open(spec)
-    checksum = hashlib.sha256(ascii((model.checksum, tuple(model.classes))).encode()).hexdigest()
-    is_path = "://" in model.name or Path(model.name).expanduser().is_dir()
-    return System(model.name.rstrip("/"), checksum, model.description, is_path), model
+    return System(model.name, model.checksum, model.description, model.name.startswith(("/", "gs://"))), model
 
 
 def _score(system: System, model: "PretrainedClassifier", test: Benchmark, dataset: Dataset) -> Answers:
     console.note(f"scoring {system.name} on {test.name}, {counted(len(dataset), 'pair')}")
     classes = systems.usual_classes(system.name, model.classes)
-    return Answers(system, test, systems.in_order(model.logits(dataset), model.classes, classes)[None], classes)
+    logits, cut = model.logits_and_cut(dataset)
+    return Answers(system, test, systems.in_order(logits, model.classes, classes)[None], classes, cut)

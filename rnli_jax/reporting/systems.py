@@ -43,9 +43,8 @@ Rows = NDArray[np.intp]
 def system_titles(answers: Sequence[Answers]) -> dict[System, str]:
     """Without the user's folders, and distinct."""
     systems = list(dict.fromkeys(each.system for each in answers))
-    stems = titles(each.name for each in systems if each.is_path and not each.checksum)
-    short = shortener(each.name for each in systems if each.is_path and each.checksum)
-    wanted = {each: stems.get(each.name, short(each.name)) if each.is_path else each.name for each in systems}
+    stems = titles(each.name for each in systems if each.is_path)
+    wanted = {each: stems[each.name] if each.is_path else each.name for each in systems}
     counts = collections.Counter(wanted.values())
     return {
         each: title if counts[title] == 1 else f"{title} ({each.checksum[:6] or 'file' * each.is_path or 'named'})"
@@ -129,6 +128,12 @@ def _accuracy(names: _Names, answers: Sequence[Answers]) -> Table:
         rows.append([*names.of(each), _marked(accuracy, each), *others])
     folds = any(each.space != each.classes for each in answers)
     notes = ["On a two-way set, a predicted neutral or contradiction counts as not_entailment."] * folds
+    notes += [
+        f"{names.systems[each.system]} saw only the start of {counted(each.cut, 'long sentence')} of "
+        f"{names.sets[each.test].label}."
+        for each in answers
+        if each.cut
+    ]
     title = "Accuracy" if len(names.systems) > 1 else f"Accuracy of {names.systems[answers[0].system]}"
     return Table("accuracy", title, [*names.header, *cells.SCORE_HEADER], rows, notes, printed=True)
 
