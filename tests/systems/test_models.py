@@ -62,7 +62,8 @@ def test_predictions_match_transformers_and_score_as_the_model_does(peer, scored
     Path("said.jsonl").write_text(said := capsys.readouterr().out)
     shares = [[json.loads(line)["probabilities"][name] for name in CLASSES] for line in said.splitlines()]
     np.testing.assert_allclose(shares, peer[1], atol=1e-4)
-    assert len(set(best := peer[1].argmax(axis=1))) > 1
+    best = peer[1].argmax(axis=1)
+    assert len(set(best)) > 1
     assert main(["predict", "--model=tiny", "--premise", PAIRS[0][0], "--hypothesis", PAIRS[0][1]]) == 0
     assert capsys.readouterr().out.startswith(CLASSES[best[0]])
 
