@@ -32,7 +32,8 @@ class _Entry:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "_Entry":
-        return cls(**content | {"system": System(**content["system"]), "classes": tuple(content["classes"])})
+        system, classes = System(**content["system"]), tuple(content["classes"])
+        return cls(system, content["data"], content["fingerprint"], classes, content["cut"])
 
 
 class SystemsFolder:

@@ -47,7 +47,7 @@ def system_titles(answers: Sequence[Answers]) -> dict[System, str]:
     wanted = {each: stems[each.name] if each.is_path else each.name for each in systems}
     counts = collections.Counter(wanted.values())
     return {
-        each: title if counts[title] == 1 else f"{title} ({each.checksum[:6] or 'file' * each.is_path or 'named'})"
+        each: title if counts[title] == 1 else f"{title} ({each.checksum[-6:] or 'file' * each.is_path or 'named'})"
         for each, title in wanted.items()
     }
 

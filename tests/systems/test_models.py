@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from rnli_jax.evaluation.pretrained import PretrainedClassifier
 
 import rnli_jax
 from rnli_jax.data.sources import load_dataset
+from rnli_jax.evaluation.pretrained import PretrainedClassifier
 from rnli_jax.main import main
 from tests.support import read_rows, write_pairs
 
@@ -79,7 +79,10 @@ def test_predictions_match_transformers_and_score_as_the_model_does(peer, scored
 
 def test_finished_sets_outlive_an_interruption_and_are_not_scored_again(scored, tmp_path):
     write_pairs(tmp_path / "interrupt.jsonl", PAIRS[:6])
-    assert main(["evaluate", "--model", "tiny", "--data", "all.jsonl", "--data", "interrupt.jsonl", "--workdir", "out"]) == 130
+    assert (
+        main(["evaluate", "--model", "tiny", "--data", "all.jsonl", "--data", "interrupt.jsonl", "--workdir", "out"])
+        == 130
+    )
     assert [row["data"] for row in read_rows(tmp_path / "out")] == ["all.jsonl"]
     results = rnli_jax.evaluate("out", model="tiny", data=["all.jsonl", "rest.jsonl"])
     assert scored == ["all.jsonl", "rest.jsonl"]
