@@ -23,6 +23,7 @@ from rnli_jax.util.wording import counted, listed, span
 
 _HEURISTIC = "heuristic"
 _WORST, _FEWEST_PAIRS = 3, 20
+_FEW_GROUPS = 100
 _TWO_WAY = "two-way"
 _TWO_WAY_NOTE = (
     "Two-way: the system does not tell neutral from contradiction, so both count as not_entailment, and on both sides "
@@ -133,6 +134,11 @@ def _accuracy(names: _Names, answers: Sequence[Answers]) -> Table:
         f"{names.sets[each.test].label}."
         for each in answers
         if each.cut
+    ]
+    notes += [
+        f"The pairs of {scored.label} come from only {test.groups.count} templates or sentences, so its interval is wide."
+        for test, scored in names.sets.items()
+        if test.groups.count < min(_FEW_GROUPS, scored.n / 10)
     ]
     title = "Accuracy" if len(names.systems) > 1 else f"Accuracy of {names.systems[answers[0].system]}"
     return Table("accuracy", title, [*names.header, *cells.SCORE_HEADER], rows, notes, printed=True)
