@@ -28,7 +28,7 @@ from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
 
-_WORDS = "the a dog cat animal puppy man woman hot cold big large runs sleeps eats quickly"
+_WORDS = "the a dog cat animal puppy man woman hot cold big large runs sleeps eats quickly".split()  # noqa: SIM905
 _LABELS, _PAIRS, _REAL_ROWS = ("entailment", "neutral", "contradiction"), 16, 12
 _SETTINGS = {
     "data.vectors": "random:8",
@@ -52,7 +52,7 @@ class Trial:
 
     def __init__(self, component: Component, folder: Path, overrides: Settings) -> None:
         rng, self.component, self.workdir = np.random.default_rng(0), component, folder / "run"
-        sentences = [" ".join(rng.choice(_WORDS.split(), rng.integers(2, 7))) for _ in range(4 * _PAIRS)]
+        sentences = [" ".join(rng.choice(_WORDS, rng.integers(2, 7))) for _ in range(4 * _PAIRS)]
         self.pairs = [(sentences.pop(), sentences.pop(), _LABELS[row % 3]) for row in range(2 * _PAIRS)]
         files = {"data.train": folder / "train.csv", "data.dev": folder / "dev.csv"}
         for path, pairs in zip(files.values(), (self.pairs[:_PAIRS], self.pairs[_PAIRS:]), strict=True):
@@ -109,14 +109,13 @@ def it_predicts_the_same_after_a_reload(trial: Trial) -> None:
 
 
 def other_pairs_change_no_prediction(trial: Trial) -> None:
-    pair, others = (
-        ("a dog", "the animal sleeps"),
-        [("the hot zebra " * 3, "a woman runs " * 5), ("", "a cat"), ("a cat", "")],
-    )
-    alone, together = (np.log(trial.probabilities(pairs)) for pairs in ([pair], [*others, pair]))
-    _require(
-        _close(together[-1:], alone, 1e-4), "A prediction depends on the other pairs of its batch, or on its width."
-    )
+    """Sentences of 8 words fill a batch of their own, and are padded only beside longer ones."""
+    pairs = [("a dog", "the animal sleeps"), (" ".join(_WORDS[:8]), " ".join(_WORDS[8:]))]
+    others = [("the hot zebra " * 3, "a woman runs " * 5), ("", "a cat"), ("a cat", "")]
+    alone = np.log([trial.probabilities([pair])[0] for pair in pairs])
+    together = np.log(trial.probabilities([*others, *pairs]))
+    fault = "A prediction depends on the other pairs of its batch, or on its width."
+    _require(_close(together[len(others) :], alone, 1e-4), fault)
 
 
 def padding_changes_no_gradient(trial: Trial) -> None:

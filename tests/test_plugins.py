@@ -244,6 +244,7 @@ TRACED_CNN = CNN.replace("keys = {", 'keys = {"model.scale": Key(1.0, traced=Tru
 def test_a_model_and_a_bias_model_trace_their_keys_through_every_verb(capsys, drawn):
     write(TRACED_CNN + OVERLAP)
     changes = {"model.name": "cnn", "method.name": "poe", "method.bias": "overlap_share", "train.epochs": 1}
+    changes |= {"train.optimizer": "sgd"}  # Adam would magnify differences in rounding
     sweep = ["--sweep", "model.scale=1,30", "--sweep", "method.sharpness=1,9"]
     assert main([*flags(changes), *sweep]) == 0
     assert main([*flags(changes | {"train.epochs": 2}), *sweep]) == 0
@@ -251,12 +252,12 @@ def test_a_model_and_a_bias_model_trace_their_keys_through_every_verb(capsys, dr
     assert len(RunFolder("run").blocks()) == 1
     alone = flags(changes | {"train.epochs": 2, "model.scale": 30, "method.sharpness": 9})
     assert main([word.replace("run", "alone") if word == "run" else word for word in alone]) == 0
-    assert_trees_close(member_weights("run")[3], member_weights("alone")[0], 1e-3)
+    assert_trees_close(member_weights("run")[3], member_weights("alone")[0], 1e-5)
 
     own = ["--workdir", "run", "--plugin", "mine.py", "--member", "model.scale=30,method.sharpness=9"]
     assert main(["export", *own, "--to", "export"]) == main(["probe", *own, "--pairs", "200"]) == 0
     found = [rnli_jax.load(name).predict(["a man sits"], ["a man stands"])[0] for name in ("export", "alone")]
-    np.testing.assert_allclose(*([*each["probabilities"].values()] for each in found), atol=1e-3)
+    np.testing.assert_allclose(*([*each["probabilities"].values()] for each in found), atol=1e-4)
     planned = rnli("plan", "--config", "mine.py", "--sweep", "model.scale=1,2", "--json")
     assert planned.returncode == 0, planned.stderr
     assert json.loads(planned.stdout)

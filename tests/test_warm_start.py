@@ -9,7 +9,8 @@ from rnli_jax.config import grid
 from rnli_jax.config.sweeps import without_keys
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.evaluation.stored import StoredRun
-from tests.support import BAG, assert_trees_close, member_weights, tiny_config, write_pairs
+from rnli_jax.experiment.warm_start import check_same_shape
+from tests.support import BAG, assert_trees_close, member_weights, tiny_config, tiny_settings, write_pairs
 
 # A rate at which one step leaves the weights as they started.
 STILL = {**BAG, "train.max_steps": 1, "train.learning_rate": 1e-12}
@@ -69,7 +70,6 @@ def test_fixing_a_swept_key_keeps_each_member_with_its_source():
         ("{}/nowhere", {}, "is not a run folder"),
         ("#0", {}, "only from an earlier member"),
         ("{}#0", {"model.classifier": (11,)}, r"model.classifier is \(10,\) there and \(11,\) here"),
-        ("{}#0", {"model.knowledge": ()}, "model.knowledge is"),
         ("{}#0", {"data.vectors": "random:9"}, "other data.vectors"),
     ],
 )
@@ -77,6 +77,13 @@ def test_a_source_that_does_not_fit_is_refused_before_training(source, tmp_path,
     with pytest.raises(UserError, match=message):
         rnli_jax.train(tiny_config({**BAG, **changes, "train.init_from": start.format(source)}), tmp_path)
     assert not (tmp_path / "run.json").exists()
+
+
+def test_a_model_s_own_keys_must_match_unless_it_says_otherwise():
+    kim = tiny_settings({"model.name": "kim"})
+    check_same_shape(kim | {"model.knowledge_bonus": 2.0, "model.pooling": "mean"}, kim)
+    with pytest.raises(UserError, match=r"model\.knowledge is"):
+        check_same_shape(kim | {"model.knowledge": ()}, kim)
 
 
 def test_words_that_only_the_source_was_trained_on_keep_their_tuned_vectors(source, tmp_path):

@@ -81,8 +81,8 @@ def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any]
         record, prepared = processes.together(lambda: _prepare(present, stored, folder, shard, load, opener))
         late_sets = processes.together(lambda: absent.late_sets(wanted, record.late, load))
         processes.check_same("config, sweep, data or --shard", [record.identity, shard])
-        work = registration.Work(*processes.on_leader(lambda: registration.register(record, prepared, folder, shard)))
         sets = ScoredSets(record, [each.inputs for each in prepared], late_sets, folder)
+        work = registration.Work(*processes.on_leader(lambda: registration.register(record, prepared, folder, shard)))
         if not Job(record, prepared, folder, shard, sets).run(work):
             part = f"Shard {shard} of {folder}" if shard.total > 1 else folder
             console.note(f"{part} {'is finished' if work.begun else 'has no members'}; there is nothing to train")

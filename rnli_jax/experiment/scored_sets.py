@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
+from rnli_jax.data.labels import check_labels
 from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, unseen_part
 from rnli_jax.experiment.absent import LateSets
 from rnli_jax.parallel import processes
@@ -30,6 +31,12 @@ class ScoredSets:
     late: LateSets
     folder: RunFolder
     _whole: set[str] = dataclasses.field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        """Refuses a late set with other labels before any training, as the configured ones have been."""
+        for number, settings in zip(self.record.member_provenances, self.record.members, strict=True):
+            for dataset, _ in self.late.get(settings["data.train"], ()):
+                check_labels(self.inputs[number].classes, dataset)
 
     def of(self, place: BlockFolder) -> list[SetToScore]:
         """The configured sets, those that came late, and those that `rnli evaluate` added for earlier weights."""
