@@ -36,7 +36,10 @@ def race(settings: Settings, arguments: argparse.Namespace) -> None:
     batches = typical_batches(train, arguments.batches, settings["train.batch_size"])
 
     top = {**settings, "model.train_layers": arguments.layers}
-    sweeps = {"everything": [settings], f"top {arguments.layers} layers": [top] * arguments.members}
+    sweeps: dict[str, list[Settings]] = {
+        "everything": [settings],
+        f"top {arguments.layers} layers": [top] * arguments.members,
+    }
     if arguments.rank:
         sweeps[f"adapters of rank {arguments.rank} on those"] = [
             {**top, "model.lora_rank": arguments.rank}

@@ -147,7 +147,7 @@ def test_another_family_is_named_before_its_weights_are_fetched(kind, title, tmp
 def test_joined_batches_hold_each_pair_once_in_few_shapes_with_little_padding():
     data = random_pairs(4000, longest=60)
     lengths = data.premises.lengths + data.hypotheses.lengths
-    batches = list(joined_batches(data.premises, data.hypotheses, lengths, 1024, 1))
+    batches = list(joined_batches(data.premises, data.hypotheses, lengths, 4096, 1))
     assert sorted(np.concatenate([rows for rows, *_ in batches])) == list(range(4000))
     assert all(lengths[rows].max() <= premise.shape.width for rows, premise, _ in batches)
     assert len({premise.shape for _, premise, _ in batches}) <= 12

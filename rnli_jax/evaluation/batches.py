@@ -68,13 +68,19 @@ def pair_batches(
             yield rows, premise, hypothesis
 
 
-def _joined_width(length: int) -> int:
-    """A multiple of 8, with four widths to each doubling from 64 on."""
-    return round_up(length, max(NARROWEST, 1 << (length - 1).bit_length() >> 3))
+def _joined_width(length: int, accelerated: bool) -> int:
+    """On a CPU a multiple of 8, with four to each doubling from 64 on. Elsewhere compiling costs more than padding."""
+    power = 1 << (length - 1).bit_length()
+    return max(power, 4 * NARROWEST) if accelerated else round_up(length, max(power // 8, NARROWEST))
 
 
 def joined_batches(
-    premises: Ragged, hypotheses: Ragged, lengths: NDArray[np.int32], places: int, multiple: int
+    premises: Ragged,
+    hypotheses: Ragged,
+    lengths: NDArray[np.int32],
+    places: int,
+    multiple: int,
+    accelerated: bool = False,
 ) -> Iterator[tuple[NDArray[np.intp], Tokens, Tokens]]:
     """As `pair_batches`, for a model that joins each pair into a sequence of these lengths.
 
@@ -82,9 +88,11 @@ def joined_batches(
     the last has empty rows. A narrower shape is taken only where it saves more than compiling it costs.
     """
     order = np.argsort(-lengths, kind="stable")
+    # With a wide encoder a CPU gains nothing from a larger batch, and a small one holds pairs of more like length.
+    places = places if accelerated else places // 4
     start = width = 0
     while start < len(order):
-        narrowest = _joined_width(int(lengths[order[start]]))
+        narrowest = _joined_width(int(lengths[order[start]]), accelerated)
         if narrowest != width:
             saved = (width - narrowest) * np.count_nonzero(lengths[order[start:]] > narrowest // 2)
             width = narrowest if not width or saved > _PLACES_A_COMPILATION else width

@@ -136,8 +136,8 @@ class Scorer:
         lengths = self._method.model.joined_lengths(*(side.lengths for side in sides))
         if lengths is None:
             batches = pair_batches(*sides, places, layout.data)
-        else:  # such an encoder is wide, and a CPU's cache holds fewer of its places
-            batches = joined_batches(*sides, lengths, places if layout.is_accelerated else places // 4, layout.data)
+        else:
+            batches = joined_batches(*sides, lengths, places, layout.data, layout.is_accelerated)
         for rows, *tokens in batches:
             width = None if lengths is None else tokens[0].shape.width
             yield rows, self._predict_whole(width, variables, needed, *map(layout.put_tokens, tokens), table)
