@@ -136,7 +136,7 @@ def _accuracy(names: _Names, answers: Sequence[Answers]) -> Table:
         if each.cut
     ]
     notes += [
-        f"The pairs of {scored.label} come from only {test.groups.count} templates or sentences, so its interval is wide."
+        f"{scored.label} is built from only {test.groups.count} templates or sentences, so its interval is wide."
         for test, scored in names.sets.items()
         if test.groups.count < min(_FEW_GROUPS, scored.n / 10)
     ]
