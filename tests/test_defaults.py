@@ -8,7 +8,7 @@ import pytest
 
 import rnli_jax
 from rnli_jax import UserError
-from rnli_jax.audit.classifier import Guesses
+from rnli_jax.audit.classifier import Predictions
 from rnli_jax.config.files import load_experiment
 from rnli_jax.data.batching import Batch, length_cue
 from rnli_jax.data.inputs import load_inputs, load_labelled
@@ -17,7 +17,7 @@ from rnli_jax.experiment.fine_tuning import with_schedules
 from rnli_jax.experiment.same_run import check_same_settings
 from rnli_jax.main import main
 from rnli_jax.methods.losses import accuracy, cross_entropy
-from rnli_jax.probe.task import Outcome, Task
+from rnli_jax.probe.task import ProbeResult, ProbeTask
 from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record
 from tests.support import BAG, encoded, members_of, random_pairs, tiny_block, tiny_config, tiny_settings, write_pairs
@@ -58,10 +58,10 @@ def test_predict_export_probe_load_and_the_report_take_the_same_member(tmp_path,
         capsys.readouterr()
         assert main([*words, "--workdir", run]) == 0
         assert "using member 1" in capsys.readouterr().err
-    fitted = Outcome(
-        dict.fromkeys(("linear", "mlp"), guesses := Guesses(THREE_WAY, *[np.arange(600) % 3] * 3)), guesses
+    fitted = ProbeResult(
+        dict.fromkeys(("linear", "mlp"), guesses := Predictions(THREE_WAY, *[np.arange(600) % 3] * 3)), guesses
     )
-    monkeypatch.setattr(Task, "probe", lambda *_: fitted)  # fitting is slow, and has no say in the pick
+    monkeypatch.setattr(ProbeTask, "probe", lambda *_: fitted)  # fitting is slow, and has no say in the pick
     assert main(["probe", "--workdir", run, "--pairs", "200", "--json"]) == 0
     assert [row["picked"] for row in json.loads(capsys.readouterr().out)["rows"]] == [False, True]
     assert "use member 1" in (tmp_path / "run/report.html").read_text()

@@ -48,7 +48,7 @@ def audit_report(audit: Audit, subset_notes: Sequence[str] = (), *, brief: bool 
         Section("Words", [_top_cue_table(audit)] if brief else list(_cue_blocks(audit))),
         Section("Length, negation and overlap", [_effect_table(audit)]),
         Section("Duplicates and leaks", list(_repeat_tables(audit))),
-        Section("AuditSets and hard subsets", [_set_table(audit), *subset_notes]),
+        Section("Sets and hard subsets", [_set_table(audit), *subset_notes]),
     ]
     return Report(f"Audit of {sets.label}", origin, audit.notices, list(_findings(audit)), sections)
 
@@ -103,7 +103,7 @@ def _accuracy_table(audit: Audit) -> Table:
         "mean recall of the labels. Intervals and p-values allow for shared premises and hypotheses, and p-values "
         "have Holm's correction."
     ]
-    header = ["SentenceClassifier", "Accuracy", "Gain", "Balanced", "Gain"]
+    header = ["Classifier", "Accuracy", "Gain", "Balanced", "Gain"]
     return Table("accuracy", f"Scores on {audit.sets.title('test')}", header, rows, notes, printed=True)
 
 
