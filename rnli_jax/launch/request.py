@@ -10,12 +10,12 @@ from rnli_jax.util.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class SweepRequest:
     name: str
     record: Record
 
     @classmethod
-    def checked(cls, arguments: argparse.Namespace, shards: int = 1) -> "Request":
+    def checked(cls, arguments: argparse.Namespace, shards: int = 1) -> "SweepRequest":
         """From the flags of `cli.add_experiment_flags`, and the `overrides` of `cli.split_overrides`."""
         experiment = from_flags(arguments)
         record = Record.of(experiment)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rnli_jax import storage
 from rnli_jax.launch import frozen, slurm_options, slurm_scripts
-from rnli_jax.launch.request import Request
+from rnli_jax.launch.request import SweepRequest
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.launch.slurm_scripts import JobEnvironment, command_line, quote
 from rnli_jax.runs.folder import RunFolder
@@ -51,7 +51,7 @@ def _as_pattern(folder: Path) -> str:
     return str(folder).replace("%", "%%")
 
 
-def prepare(request: Request, resources: Resources, environment: JobEnvironment) -> Submission:
+def prepare(request: SweepRequest, resources: Resources, environment: JobEnvironment) -> Submission:
     logs, files = Path(environment.workdir, "slurm"), {}
 
     def add_file(stem: str, suffix: str, text: str) -> str:
@@ -128,7 +128,7 @@ def _launch(words: Sequence[str]) -> None:
     from rnli_jax.launch import slurm_checks  # it imports JAX, for which --help should not wait
 
     resources = Resources.checked(arguments)
-    request = Request.checked(arguments, resources.shards)
+    request = SweepRequest.checked(arguments, resources.shards)
     typed = f"runs/{request.name}" if arguments.workdir is None else arguments.workdir
     if not typed or storage.is_url(typed):
         raise UserError(

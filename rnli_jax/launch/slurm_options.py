@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rnli_jax.util import cli
 from rnli_jax.util.errors import UserError
@@ -30,22 +30,23 @@ _RESERVED = {
 _ALSO_FOR_THE_REPORT = ("qos", "reservation", "clusters", "wckey", "comment", "export", "mail-type", "mail-user")
 
 
-def _count(text: str) -> int:
-    if not re.fullmatch("[1-9][0-9]{0,8}", text):
-        raise argparse.ArgumentTypeError(f"it must be a whole number from 1 up, not {text!r}")
-    return int(text)
+def _matching(pattern: str, wanted: str, convert: Callable[[str], object] = str) -> Callable[[str], object]:
+    """An argparse type, which refuses any text but that of the pattern."""
+
+    def parse(text: str) -> object:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise argparse.ArgumentTypeError(f"it must be {wanted}, not {text!r}")
+        return convert(text)
+
+    return parse
 
 
-def _gpus(text: str) -> str:
-    if not re.fullmatch(r"([\w.-]+:)?[1-9][0-9]{0,3}", text):
-        raise argparse.ArgumentTypeError(f"it must be a count or TYPE:COUNT, such as 4 or a100:4, not {text!r}")
-    return text
-
-
-def _memory(text: str) -> str:
-    if not re.fullmatch("[0-9]+([KMGT]B?)?", text.upper()):
-        raise argparse.ArgumentTypeError(f"it must be a size such as 64G, not {text!r}")
-    return text
+_count = _matching("[1-9][0-9]{0,8}", "a whole number from 1 up", int)
+_gpus = _matching(r"([\w.-]+:)?[1-9][0-9]{0,3}", "a count or TYPE:COUNT, such as 4 or a100:4")
+_memory = _matching("(?i)[0-9]+([KMGT]B?)?", "a size such as 64G")
+_long_option = _matching(
+    "(--)?[a-z][a-z-]+(=.*)?", "one long option of sbatch, such as qos=high", lambda text: f"--{text.lstrip('-')}"
+)
 
 
 def _minutes(text: str) -> int:
@@ -63,12 +64,6 @@ def _minutes(text: str) -> int:
     if (minutes := math.ceil(seconds / 60)) < _SHORTEST_MINUTES:
         raise argparse.ArgumentTypeError(f"a job needs at least {_SHORTEST_MINUTES} minutes to start and to save")
     return minutes
-
-
-def _long_option(text: str) -> str:
-    if not re.fullmatch("(--)?[a-z][a-z-]+(=.*)?", text, re.DOTALL):
-        raise argparse.ArgumentTypeError(f"it takes one long option of sbatch, such as qos=high, not {text!r}")
-    return f"--{text.removeprefix('--')}"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

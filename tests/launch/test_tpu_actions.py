@@ -13,7 +13,7 @@ from rnli_jax.launch.tpu import calls, machines, workers
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Phase
 from rnli_jax.launch.tpu.main import main
-from rnli_jax.launch.tpu.specs import Location
+from rnli_jax.launch.tpu.specs import TpuLocation
 from rnli_jax.launch.tpu.workers import JobState, WorkerStatus
 from tests.launch.tpu_support import DELETE, LOCATION, NAMES, UNTIL_RELEASED, fake_cloud, overridden, run_words  # noqa: F401
 from tests.support import ROOT
@@ -136,7 +136,7 @@ def test_status_logs_and_delete_see_this_run_and_no_other(cloud):
     assert "There is no TPU" in cloud.launch("status").err
     cloud.run_and_detach("--slices=2", workers=2, starts=4)
     cloud.preempt(SECOND)
-    other = Location("gs://bucket/other/My Run", LOCATION.zone)
+    other = TpuLocation("gs://bucket/other/My Run", LOCATION.zone)
     cloud.add_node(THIRD, {"acceleratorType": "v4-8"})
     cloud.add_node(other.slice_name(0), {"acceleratorType": "v4-8", "labels": {"rnli-run": other.label}})
 

@@ -15,7 +15,7 @@ from rnli_jax.config.files import load_experiment
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.launch.tpu import bundle, calls, packages, preview, workers
 from rnli_jax.launch.tpu.bundle import Bundle
-from rnli_jax.launch.tpu.specs import Location, SliceSpec
+from rnli_jax.launch.tpu.specs import SliceSpec, TpuLocation
 from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
 from tests.launch.tpu_support import LOCATION, NAMES, fake_cloud  # noqa: F401
@@ -193,7 +193,7 @@ def test_any_text_stays_text_in_the_job_and_in_printed_commands(cloud, tmp_path)
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split("\0")[:-1]
 
     for text in hostile_texts(12):
-        location = Location(f"gs://bucket/{text}", LOCATION.zone, text)
+        location = TpuLocation(f"gs://bucket/{text}", LOCATION.zone, text)
         job = bundle.job_script(location.workdir, {"VALUE": text})
         assert words_from(job, "report") == [text, "report", location.workdir]
         spec = SliceSpec("v4-8", text, create_flags=(f"--description={text}",))
@@ -208,7 +208,7 @@ def test_any_text_stays_text_in_the_job_and_in_printed_commands(cloud, tmp_path)
 
 def test_hostile_values_reach_the_training_program_unchanged(cloud, tmp_path):
     text = re.sub(r"[\t\n#?*\[\]]", "", "".join(hostile_texts(12)))  # what a bucket's folder may not have
-    location = Location(f"gs://bucket/{text}", LOCATION.zone)
+    location = TpuLocation(f"gs://bucket/{text}", LOCATION.zone)
     assert cloud.run(f"--config.train.init_from=gs://bucket/{text}", location=location).status == 0
     home = cloud.last_home(location.slice_name(0))
     _, config, workdir, *_ = (home / "train.words").read_text().split("\0")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.launch.tpu import calls, machines
-from rnli_jax.launch.tpu.specs import Location, SliceSpec
+from rnli_jax.launch.tpu.specs import SliceSpec, TpuLocation
 from tests.launch import fake_gcloud
 
 TREE = "data/cli/gcloud_completions.py"
@@ -45,7 +45,7 @@ def flags_of(tree, path):
 
 def test_every_command_and_flag_is_in_gcloud(sdk, tree):
     """The fake knows no others, so this covers the workers' own commands too."""
-    location = Location("gs://bucket/run", "us-west4-a", "project")
+    location = TpuLocation("gs://bucket/run", "us-west4-a", "project")
     commands = [calls.project(location), calls.region(location), calls.routers(location), calls.policy("project")]
     commands += [calls.components(), calls.read("gs://bucket/a"), ["storage", "cp", "--quiet"]]
     for either in (False, True):

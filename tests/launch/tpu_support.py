@@ -15,10 +15,10 @@ import pytest
 from rnli_jax.launch.tpu import bundle, watch, watchdog
 from rnli_jax.launch.tpu.gcloud import Gcloud
 from rnli_jax.launch.tpu.main import main
-from rnli_jax.launch.tpu.specs import Location
+from rnli_jax.launch.tpu.specs import TpuLocation
 from tests.launch import fake_gcloud
 
-LOCATION = Location("gs://bucket/My Run", "us-west4-a")
+LOCATION = TpuLocation("gs://bucket/My Run", "us-west4-a")
 NAMES = [LOCATION.slice_name(number) for number in range(3)]
 DELETE = LOCATION.command_line("delete")
 

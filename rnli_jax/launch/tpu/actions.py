@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import signal
 import sys
 import tempfile
@@ -14,14 +15,13 @@ import filelock
 
 from rnli_jax import storage
 from rnli_jax.data.cache import cache_dir
-from rnli_jax.launch.request import Request
-from rnli_jax.launch.tpu import calls, machines, preview, project, watch, workers
+from rnli_jax.launch.request import SweepRequest
+from rnli_jax.launch.tpu import calls, machines, preview, project, watch, watchdog, workers
 from rnli_jax.launch.tpu.bundle import Bundle, same_sweep
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Phase, TpuMachine
 from rnli_jax.launch.tpu.slices import OTHER_SWEEP, Launch
-from rnli_jax.launch.tpu.specs import SHAPE_LABEL, Location, SliceSpec
-from rnli_jax.launch.tpu.watchdog import Watchdog
+from rnli_jax.launch.tpu.specs import SHAPE_LABEL, SliceSpec, TpuLocation
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -41,7 +41,7 @@ def _exit_on_signal(number: int, frame: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
-def _warn_of_cost(location: Location) -> None:
+def _warn_of_cost(location: TpuLocation) -> None:
     console.warn(
         "TPUs of this run may still exist. They cost money until they delete themselves. To delete them now:\n"
         f"    {location.command_line('delete')}"
@@ -49,7 +49,7 @@ def _warn_of_cost(location: Location) -> None:
 
 
 @contextlib.contextmanager
-def _cost_warning_on_error(location: Location, needed: bool = True) -> Iterator[None]:
+def _cost_warning_on_error(location: TpuLocation, needed: bool = True) -> Iterator[None]:
     """If the block ends early, by an error or a signal, prints the command that deletes the TPUs."""
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGHUP):
@@ -64,7 +64,7 @@ def _cost_warning_on_error(location: Location, needed: bool = True) -> Iterator[
 
 
 @contextlib.contextmanager
-def _watcher_lock(location: Location) -> Iterator[Path]:
+def _watcher_lock(location: TpuLocation) -> Iterator[Path]:
     """Locks and yields this run's local state folder. A second launcher would misread the first one's deletions."""
     state_dir = cache_dir() / "tpu" / location.name
     with storage.reporting_write_faults(state_dir):
@@ -77,7 +77,7 @@ def _watcher_lock(location: Location) -> Iterator[Path]:
         yield state_dir
 
 
-def _check_existing(location: Location, spec: SliceSpec, found: Mapping[str, TpuMachine]) -> None:
+def _check_existing(location: TpuLocation, spec: SliceSpec, found: Mapping[str, TpuMachine]) -> None:
     for name in map(location.slice_name, range(spec.slices)):
         if name in found and not found[name].belongs_to(location):
             raise UserError(f"{name} exists, but this launcher did not make it. Choose another --workdir.")
@@ -86,7 +86,7 @@ def _check_existing(location: Location, spec: SliceSpec, found: Mapping[str, Tpu
             raise UserError(f"This run has machines as {shape}, not {spec.shape}. Ask for those, or delete them first.")
 
 
-def _check_same_sweep(gcloud: Gcloud, location: Location, existing: Sequence[TpuMachine], stamp: str) -> None:
+def _check_same_sweep(gcloud: Gcloud, location: TpuLocation, existing: Sequence[TpuMachine], stamp: str) -> None:
     """Refuses to add slices to a run that is training another sweep. Unreachable slices are checked later."""
     for machine in existing:
         with contextlib.suppress(GcloudError):
@@ -95,27 +95,25 @@ def _check_same_sweep(gcloud: Gcloud, location: Location, existing: Sequence[Tpu
                 raise UserError(f"{machine.name} {OTHER_SWEEP}")
 
 
-def _question(spec: SliceSpec, arguments: argparse.Namespace) -> str:
+def _question(spec: SliceSpec, zone: str) -> str:
     hours = f"{spec.max_hours:g} hours"
-    ending = f"keep each for {hours}" if arguments.keep else f"delete each when its job ends, or after {hours}"
+    ending = f"keep each for {hours}" if spec.keep else f"delete each when its job ends, or after {hours}"
     return (
-        f"Pay for {counted(spec.slices, 'spot ' * spec.spot + spec.accelerator + ' slice')} in {arguments.zone}, "
-        f"replace each up to {arguments.retries} times if it is preempted, and {ending}?"
+        f"Pay for {counted(spec.slices, 'spot ' * spec.spot + spec.accelerator + ' slice')} in {zone}, "
+        f"replace each up to {spec.retries} times if it is preempted, and {ending}?"
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
-    location, spec = Location.checked(arguments), SliceSpec.checked(arguments)
+def run(location: TpuLocation, arguments: argparse.Namespace) -> int:
+    spec = SliceSpec.checked(arguments)
     location = dataclasses.replace(location, tunnel=spec.internal)
-    if arguments.retries < 0:
-        raise UserError(f"--retries must be at least 0, not {arguments.retries}.")
-    request = Request.checked(arguments, spec.slices)
+    request = SweepRequest.checked(arguments, spec.slices)
     bundle = Bundle.of(request.record, location.workdir)
     console.note(f"{request.name} has {counted(len(request.record.members), 'member')}, to train in {location.workdir}")
     for note in preview.data_notes(bundle):
         console.note(note)
     if arguments.dry_run:
-        print(*preview.run_lines(location, spec, bundle, arguments.keep), sep="\n")
+        print(*preview.run_lines(location, spec, bundle), sep="\n")
         return 0
 
     gcloud = Gcloud()
@@ -125,30 +123,20 @@ def run(arguments: argparse.Namespace) -> int:
         with _cost_warning_on_error(location, needed=bool(existing)):
             _check_existing(location, spec, found)
             _check_same_sweep(gcloud, location, existing, bundle.stamp)
-            watchdog = Watchdog(location, spec, project.check(gcloud, location, spec), bundle.size)
-            max_parallel = project.max_parallel_slices(gcloud, location, spec, existing, arguments.keep)
+            project_id = project.check(gcloud, location, spec)
+            max_parallel = project.max_parallel_slices(gcloud, location, spec, existing)
             if existing:
                 console.note(f"Attaching to {', '.join(each.name for each in existing)}, whose deadlines do not change")
-            _confirm(_question(spec, arguments), arguments.yes)
+            _confirm(_question(spec, location.zone), arguments.yes)
             bundle.write(Path(uploads))
-        launch = Launch(
-            gcloud,
-            location,
-            spec,
-            bundle.stamp,
-            Path(uploads),
-            state_dir,
-            arguments.retries,
-            arguments.keep,
-            watchdog,
-            max_parallel,
-        )
+        startup_script = functools.partial(watchdog.script, location, spec, project_id, bundle.size)
+        launch = Launch(gcloud, location, spec, bundle.stamp, Path(uploads), state_dir, startup_script, max_parallel)
         console.note(
             "If this launcher stops, slices go on training and then delete themselves, but no new ones are made. "
             "The same command attaches again."
         )
         with _cost_warning_on_error(location):
-            succeeded = watch.watch(launch, watch.finished_before(launch, existing))
+            succeeded = watch.watch(launch, existing)
             left = machines.of_run(location, machines.list_all(gcloud, location, spec.queued))
     if succeeded:
         console.note(f"The run is in {location.workdir}, with a page of its results in report.html")
@@ -158,10 +146,10 @@ def run(arguments: argparse.Namespace) -> int:
         _warn_of_cost(location)
     else:
         console.note("No TPU of this run is left.")
-    return 0 if succeeded and (arguments.keep or not left) else 1
+    return 0 if succeeded and (spec.keep or not left) else 1
 
 
-def _find(location: Location) -> tuple[Gcloud, list[TpuMachine]]:
+def _find(location: TpuLocation) -> tuple[Gcloud, list[TpuMachine]]:
     gcloud = Gcloud()
     if not (found := machines.of_run(location, machines.list_all(gcloud, location))):
         console.note(
@@ -170,24 +158,19 @@ def _find(location: Location) -> tuple[Gcloud, list[TpuMachine]]:
     return gcloud, found
 
 
-def _print_dry_run(location: Location, *for_each: list[str]) -> int:
-    print(
-        *preview.listings(location),
-        "# For each NAME that has this run's label:",
-        *map(preview.line, for_each),
-        sep="\n",
-    )
+def _print_dry_run(location: TpuLocation, *for_each: list[str]) -> int:
+    print(*preview.listings(location), sep="\n")
+    print("# For each NAME that has this run's label:", *map(preview.line, for_each), sep="\n")
     return 0
 
 
-def _job_text(gcloud: Gcloud, location: Location, machine: TpuMachine) -> str:
+def _job_text(gcloud: Gcloud, location: TpuLocation, machine: TpuMachine) -> str:
     statuses = workers.query(gcloud, location, machine)
     relevant = workers.first_to_fail(statuses) or workers.leader(statuses)
     return f"{workers.job_state(statuses).value} on {counted(machine.workers, 'worker')}  {relevant.last_line}".rstrip()
 
 
-def status(arguments: argparse.Namespace) -> int:
-    location = Location.checked(arguments)
+def status(location: TpuLocation, arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         return _print_dry_run(location, calls.ssh(location, "NAME", workers.STATUS))
     gcloud, found = _find(location)
@@ -204,13 +187,10 @@ def status(arguments: argparse.Namespace) -> int:
     return 1 if faults else 0
 
 
-def logs(arguments: argparse.Namespace) -> int:
-    location = Location.checked(arguments)
+def logs(location: TpuLocation, arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
-        return _print_dry_run(
-            location,
-            *(calls.ssh(location, "NAME", each) for each in (workers.STATUS, workers.if_started("log", "HOST"))),
-        )
+        commands = (workers.STATUS, workers.if_started("log", "HOST"))
+        return _print_dry_run(location, *(calls.ssh(location, "NAME", each) for each in commands))
     gcloud, found = _find(location)
     faults = 0
     for machine in found:
@@ -218,9 +198,8 @@ def logs(arguments: argparse.Namespace) -> int:
             console.note(f"{machine.name} is {machine.state}, so it has no log to read.")
             continue
         try:
-            for worker, log in workers.read_logs(
-                gcloud, location, machine, workers.query(gcloud, location, machine)
-            ).items():
+            statuses = workers.query(gcloud, location, machine)
+            for worker, log in workers.read_logs(gcloud, location, machine, statuses).items():
                 print(f"==> {machine.name}, {worker.host} <==\n{log.rstrip()}")
         except GcloudError as error:
             console.warn(f"{machine.name}: {error}")
@@ -228,8 +207,7 @@ def logs(arguments: argparse.Namespace) -> int:
     return 1 if faults else 0
 
 
-def delete(arguments: argparse.Namespace) -> int:
-    location = Location.checked(arguments)
+def delete(location: TpuLocation, arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         return _print_dry_run(location, *(calls.delete(location, "NAME", queued) for queued in (False, True)))
     gcloud, found = _find(location)

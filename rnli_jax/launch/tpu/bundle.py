@@ -1,7 +1,6 @@
 """All that a worker is sent: this code, the resolved config, local data, and the script that installs and trains."""
 
 import dataclasses
-import hashlib
 import io
 import os
 import shlex
@@ -113,8 +112,7 @@ class Bundle:
     @property
     def stamp(self) -> str:
         """`SWEEP.CODE`: a hash of the config file, and a hash of the whole bundle."""
-        whole = hashlib.sha256(repr(sorted(self.contents.items())).encode()).hexdigest()[:12]
-        return f"{digest(self.contents['config.py'].decode())}.{whole}"
+        return f"{digest(self.contents['config.py'].decode())}.{digest(repr(sorted(self.contents.items())))}"
 
     @property
     def size(self) -> int:

@@ -1,12 +1,14 @@
 """Runs `gcloud`, from any thread."""
 
 import contextlib
+import json
 import shutil
 import subprocess
 import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rnli_jax.util.errors import UserError
 
@@ -45,6 +47,13 @@ class Gcloud:
                     self._has_key = True
                     return self._run(words, folder)
         return self._run(words, folder)
+
+    def json(self, words: Sequence[str]) -> Any:
+        output = self(words)
+        try:
+            return json.loads(output)
+        except ValueError as error:
+            raise GcloudError(f"The output of gcloud's {_command(words)[-1]} is not JSON: {output[:200]!r}") from error
 
     def cancel(self) -> None:
         """Ends the commands under way, and refuses any more."""

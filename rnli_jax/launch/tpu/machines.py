@@ -2,13 +2,12 @@
 
 import dataclasses
 import enum
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from rnli_jax.launch.tpu import calls
-from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
-from rnli_jax.launch.tpu.specs import INTERNAL, RUN_LABEL, SHAPE_LABEL, Location
+from rnli_jax.launch.tpu.gcloud import Gcloud
+from rnli_jax.launch.tpu.specs import INTERNAL, RUN_LABEL, SHAPE_LABEL, TpuLocation
 
 
 class Phase(enum.Enum):
@@ -47,14 +46,14 @@ class TpuMachine:
     workers: int = 0
     in_maintenance: bool = False
 
-    def belongs_to(self, location: Location) -> bool:
+    def belongs_to(self, location: TpuLocation) -> bool:
         return self.labels.get(RUN_LABEL) == location.label
 
     @property
     def is_undeletable(self) -> bool:
         return self.queued and self.state in UNDELETABLE
 
-    def reached_from(self, location: Location) -> Location:
+    def reached_from(self, location: TpuLocation) -> TpuLocation:
         return dataclasses.replace(location, tunnel=self.labels.get(SHAPE_LABEL, "").endswith(INTERNAL))
 
 
@@ -85,22 +84,14 @@ def from_request(request: Mapping[str, Any], node: TpuMachine | None) -> TpuMach
     return TpuMachine(_name(request), labels, state, phase, queued=True)
 
 
-def _listed(gcloud: Gcloud, location: Location, queued: bool) -> list[dict[str, Any]]:
-    output = gcloud(calls.listing(location, queued))
-    try:
-        return json.loads(output)
-    except ValueError as error:
-        raise GcloudError(f"gcloud's list is not JSON: {output[:200]!r}") from error
-
-
-def list_all(gcloud: Gcloud, location: Location, queued: bool = True) -> dict[str, TpuMachine]:
+def list_all(gcloud: Gcloud, location: TpuLocation, queued: bool = True) -> dict[str, TpuMachine]:
     """Everything in the zone, whoever made it, by name."""
-    nodes = {machine.name: machine for machine in map(from_node, _listed(gcloud, location, False))}
-    requests = _listed(gcloud, location, True) if queued else []
+    nodes = {machine.name: machine for machine in map(from_node, gcloud.json(calls.listing(location, False)))}
+    requests = gcloud.json(calls.listing(location, True)) if queued else []
     return nodes | {_name(request): from_request(request, nodes.get(_name(request))) for request in requests}
 
 
-def of_run(location: Location, machines: Mapping[str, TpuMachine]) -> list[TpuMachine]:
+def of_run(location: TpuLocation, machines: Mapping[str, TpuMachine]) -> list[TpuMachine]:
     """The machines that the launcher made for this run, by slice number."""
     found = (machine for machine in machines.values() if machine.belongs_to(location))
     return sorted(found, key=lambda machine: (len(machine.name), machine.name))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from rnli_jax.launch.tpu import actions
-from rnli_jax.launch.tpu.specs import MAX_HOURS, PROGRAM
+from rnli_jax.launch.tpu.specs import MAX_HOURS, PROGRAM, TpuLocation
 from rnli_jax.util import cli
 
 _ACTIONS = {
@@ -57,15 +57,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
-    return cli.parse_with_verbs(_parser(), words, _ACTIONS, ("run",))
-
-
 def main(words: Sequence[str] | None = None) -> int:
     """Runs one action, and returns its exit status."""
 
     def act() -> int:
-        arguments = parse(sys.argv[1:] if words is None else words)
-        return getattr(actions, arguments.action)(arguments)
+        arguments = cli.parse_with_verbs(_parser(), sys.argv[1:] if words is None else words, _ACTIONS, ("run",))
+        return getattr(actions, arguments.action)(TpuLocation.checked(arguments), arguments)
 
     return cli.exit_status(act)

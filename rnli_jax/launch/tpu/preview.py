@@ -4,10 +4,9 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 
-from rnli_jax.launch.tpu import calls, workers
+from rnli_jax.launch.tpu import calls, watchdog, workers
 from rnli_jax.launch.tpu.bundle import Bundle
-from rnli_jax.launch.tpu.specs import Location, SliceSpec
-from rnli_jax.launch.tpu.watchdog import Watchdog
+from rnli_jax.launch.tpu.specs import SliceSpec, TpuLocation
 from rnli_jax.util.wording import counted
 
 
@@ -15,7 +14,7 @@ def line(words: Sequence[str]) -> str:
     return shlex.join(["gcloud", *words])
 
 
-def listings(location: Location) -> list[str]:
+def listings(location: TpuLocation) -> list[str]:
     return [line(calls.listing(location, queued)) for queued in (False, True)]
 
 
@@ -35,7 +34,7 @@ def data_notes(bundle: Bundle) -> Iterator[str]:
         )
 
 
-def run_lines(location: Location, spec: SliceSpec, bundle: Bundle, keep: bool) -> Iterator[str]:
+def run_lines(location: TpuLocation, spec: SliceSpec, bundle: Bundle) -> Iterator[str]:
     """The commands of a run that starts from nothing, and is not interrupted."""
     names = [location.slice_name(number) for number in range(spec.slices)]
     yield "# Find the machines of this run. The list is read again at every poll."
@@ -47,20 +46,19 @@ def run_lines(location: Location, spec: SliceSpec, bundle: Bundle, keep: bool) -
     for number, name in enumerate(names):
         yield f"# Slice {number}. WORKERS is the number that the list gives it. Its status is read at every poll."
         yield line(calls.create(location, spec, name, "SERIAL", "WATCHDOG"))
-        if keep:
-            yield line(calls.ssh(location, name, workers.set_keep(keep)))
+        if spec.keep:
+            yield line(calls.ssh(location, name, workers.set_keep(True)))
         yield line(calls.ssh(location, name, workers.STATUS))
         yield line(calls.scp(location, name, [workers.SCRIPT, workers.ARCHIVE]))
-        yield line(
-            calls.ssh(location, name, workers.command("start", bundle.stamp, f"{number}/{spec.slices}", "WORKERS"))
-        )
+        start = workers.command("start", bundle.stamp, f"{number}/{spec.slices}", "WORKERS")
+        yield line(calls.ssh(location, name, start))
     yield "# The report, on whichever slice finishes last."
     yield line(calls.ssh(location, names[-1], workers.command("report"), worker=0))
-    if not keep:
+    if not spec.keep:
         yield "# Each slice is deleted when its job ends."
         yield from (line(calls.delete(location, name, spec.queued)) for name in names)
     yield "# SERIAL is random. WATCHDOG is a file, which for slice 0 holds this:"
-    yield from _commented(Watchdog(location, spec, project, bundle.size).script(0, "SERIAL"))
+    yield from _commented(watchdog.script(location, spec, project, bundle.size, 0, "SERIAL"))
     yield f"# {workers.SCRIPT} is rnli_jax/launch/tpu/worker.sh. Beside the package, {workers.ARCHIVE} holds these."
     for name in ("job.sh", "config.py", "requirements.txt", "pins.txt"):
         yield f"# {name}:"

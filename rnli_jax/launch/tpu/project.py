@@ -1,13 +1,12 @@
 """What the user's project must allow, checked before anything is paid for."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from rnli_jax.launch.tpu import calls
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import TpuMachine
-from rnli_jax.launch.tpu.specs import Location, SliceSpec
+from rnli_jax.launch.tpu.specs import SliceSpec, TpuLocation
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -18,22 +17,21 @@ _DELETING_ROLES = ("roles/owner", "roles/editor", "roles/admin", "roles/writer",
 def _if_allowed(gcloud: Gcloud, words: Sequence[str]) -> Any:
     """The command's JSON, or None if the user lacks permission to read it. The run may still succeed."""
     try:
-        return json.loads(gcloud(words))
-    except (GcloudError, ValueError):
+        return gcloud.json(words)
+    except GcloudError:
         return None
 
 
-def check(gcloud: Gcloud, location: Location, spec: SliceSpec) -> str:
+def check(gcloud: Gcloud, location: TpuLocation, spec: SliceSpec) -> str:
     """Returns the project's ID."""
     try:  # the request that gcloud's ssh and scp make first
-        project = json.loads(gcloud(calls.project(location)))
-    except (GcloudError, ValueError) as error:
+        project = gcloud.json(calls.project(location))
+    except GcloudError as error:
         raise UserError(
             f"{error}\ngcloud must read the project to reach a worker, so no slice was made. That needs the Compute "
             "Engine API, and the role roles/compute.viewer."
         ) from error
-    account = spec.create_flag("--service-account") or project.get("defaultServiceAccount")
-    if account:
+    if account := spec.create_flag("--service-account") or project.get("defaultServiceAccount"):
         _check_may_delete(gcloud, project["name"], account)
     if spec.internal:
         _check_internal(gcloud, location, spec)
@@ -55,7 +53,7 @@ def _check_may_delete(gcloud: Gcloud, project: str, account: str) -> None:
     )
 
 
-def _check_internal(gcloud: Gcloud, location: Location, spec: SliceSpec) -> None:
+def _check_internal(gcloud: Gcloud, location: TpuLocation, spec: SliceSpec) -> None:
     if "alpha" not in (_if_allowed(gcloud, calls.components()) or ["alpha"]):
         raise UserError(
             "Only gcloud's alpha track reaches workers with --internal-ips: gcloud components install alpha"
@@ -73,9 +71,7 @@ def _check_internal(gcloud: Gcloud, location: Location, spec: SliceSpec) -> None
         )
 
 
-def max_parallel_slices(
-    gcloud: Gcloud, location: Location, spec: SliceSpec, existing: Sequence[TpuMachine], keep: bool
-) -> int:
+def max_parallel_slices(gcloud: Gcloud, location: TpuLocation, spec: SliceSpec, existing: Sequence[TpuMachine]) -> int:
     """How many slices the region's quota of external addresses has room for. Each worker takes one."""
     region = None if spec.internal else _if_allowed(gcloud, calls.region(location))
     quotas = [each for each in (region or {}).get("quotas", ()) if each.get("metric") == "IN_USE_ADDRESSES"]
@@ -89,7 +85,7 @@ def max_parallel_slices(
             f"and the IN_USE_ADDRESSES quota of {location.region} leaves {room}."
         )
         remedy = "raise that quota, or give --create-flag=--internal-ips."
-        if not max_parallel or keep:
+        if not max_parallel or spec.keep:
             raise UserError(f"{shortage} {'Leave out --keep' if max_parallel else 'Ask for smaller slices'}, {remedy}")
         console.note(f"{shortage} So slices take turns, {max_parallel} at a time. To run all at once, {remedy}")
     return max_parallel

@@ -12,7 +12,7 @@ from rnli_jax.launch.tpu import calls, watchdog, workers
 from rnli_jax.launch.tpu.bundle import same_sweep
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Phase, TpuMachine
-from rnli_jax.launch.tpu.specs import SERIAL_LABEL, Location, SliceSpec
+from rnli_jax.launch.tpu.specs import SERIAL_LABEL, SliceSpec, TpuLocation
 from rnli_jax.launch.tpu.workers import JobState, WorkerStatus
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
@@ -32,14 +32,12 @@ class Launch:
     """What the slices of a run share. `uploads` holds the bundle, and `state_dir` markers and logs."""
 
     gcloud: Gcloud
-    location: Location
+    location: TpuLocation
     spec: SliceSpec
     stamp: str
     uploads: Path
     state_dir: Path
-    retries: int
-    keep: bool
-    watchdog: watchdog.Watchdog
+    startup_script: Callable[[int, str], str]  # from a slice's number and serial
     max_parallel: int
 
 
@@ -54,6 +52,7 @@ class Slice:
     def __init__(self, launch: Launch, number: int) -> None:
         self.launch, self.number = launch, number
         self.name = launch.location.slice_name(number)
+        self.finished_marker = launch.state_dir / f"{self.name}-{launch.stamp.partition('.')[0]}.finished"
         self.outcome: SliceOutcome | None = None
         self.closed = False
         self.has_begun = False
@@ -72,6 +71,15 @@ class Slice:
             console.note(f"slice {self.number}: {message}")
         self._last_message = message
 
+    def finished_earlier(self) -> bool:
+        """Whether a slice that is gone had finished, and was deleted by an earlier launcher or by itself."""
+        if self.finished_marker.exists():
+            return True
+        record = watchdog.read_deletion_record(self.launch.gcloud, self.launch.location, self.number)
+        if not record or not same_sweep(record.stamp, self.launch.stamp):
+            return False
+        return record.state == "0" and record.slices == self.launch.spec.slices
+
     def wait_for_turn(self) -> None:
         self.log("waiting for another slice's addresses")
         self._was_granted = True  # they may come free late, so a refusal is worth a retry
@@ -88,8 +96,8 @@ class Slice:
             self._with_retries(self._reconcile, machine)
 
     def close(self, machine: TpuMachine | None) -> None:
-        is_ours = machine is not None and machine.belongs_to(self.launch.location)
-        if machine is None or not is_ours or (self.launch.keep and machine.phase is Phase.READY):
+        launch = self.launch
+        if not (machine and machine.belongs_to(launch.location)) or (launch.spec.keep and machine.phase is Phase.READY):
             self.closed = True
         elif machine.is_undeletable:
             self.log(f"{self.name} is {machine.state}, and will be deleted as soon as the cloud allows it")
@@ -123,11 +131,11 @@ class Slice:
         self.outcome, self.closed = self.outcome or SliceOutcome.FAILED, True
 
     def _may_retry(self, cause: str) -> bool:
-        if self._retries >= self.launch.retries:
-            self._fail(f"{cause}\nGiving up, since --retries is {self.launch.retries}.")
+        if self._retries >= self.launch.spec.retries:
+            self._fail(f"{cause}\nGiving up, since --retries is {self.launch.spec.retries}.")
             return False
         self._retries += 1
-        self.log(f"retry {self._retries} of {self.launch.retries}, since {cause}")
+        self.log(f"retry {self._retries} of {self.launch.spec.retries}, since {cause}")
         return True
 
     def _deletion_record(self) -> watchdog.DeletionRecord | None:
@@ -166,9 +174,9 @@ class Slice:
         else:
             self.log(f"creating {self.name}")
             self._is_unused, self._is_replaced = True, False
-            self._serial, self._knows_keep = secrets.token_hex(4), not self.launch.keep
+            self._serial, self._knows_keep = secrets.token_hex(4), not self.launch.spec.keep
             script = self.launch.uploads / f"watchdog-{self.number}.sh"
-            storage.write_bytes(script, os.fsencode(self.launch.watchdog.script(self.number, self._serial)))
+            storage.write_bytes(script, os.fsencode(self.launch.startup_script(self.number, self._serial)))
             words = calls.create(self.launch.location, self.launch.spec, self.name, self._serial, str(script))
             try:
                 self.launch.gcloud(words)
@@ -193,7 +201,7 @@ class Slice:
         match machine.phase:
             case Phase.READY:
                 if not self._knows_keep:
-                    self._ssh(workers.set_keep(self.launch.keep))
+                    self._ssh(workers.set_keep(self.launch.spec.keep))
                     self._knows_keep = True
                 self._reconcile_job(machine, workers.query(self.launch.gcloud, self.launch.location, machine))
             case Phase.REFUSED if not self._was_granted:
@@ -251,7 +259,7 @@ class Slice:
     def _show_failure(self, machine: TpuMachine, statuses: Sequence[WorkerStatus]) -> None:
         """The logs are saved here too, since the fault may be that workers cannot write to the bucket."""
         logs = workers.read_logs(self.launch.gcloud, self.launch.location, machine, statuses)
-        if self.launch.keep:  # so that the same command starts it again
+        if self.launch.spec.keep:  # so that the same command starts it again
             self._ssh(workers.if_started("stop"))
         lines = ["its job failed."]
         for worker, log in logs.items():

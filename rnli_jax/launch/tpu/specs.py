@@ -37,7 +37,7 @@ def digest(text: str) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Location:
+class TpuLocation:
     """A run folder, and where its machines are. With `tunnel`, ssh reaches them through IAP."""
 
     workdir: str
@@ -46,7 +46,7 @@ class Location:
     tunnel: bool = False
 
     @classmethod
-    def checked(cls, arguments: argparse.Namespace) -> "Location":
+    def checked(cls, arguments: argparse.Namespace) -> "TpuLocation":
         workdir = arguments.workdir.rstrip("/")
         if not re.fullmatch(r"gs://[a-z0-9][a-z0-9._-]*(/[^/\r\n\0]+)+", workdir):
             raise UserError(
@@ -96,7 +96,7 @@ class Location:
 
 @dataclasses.dataclass(frozen=True)
 class SliceSpec:
-    """The slices to create."""
+    """The slices to create, and when to replace and delete them."""
 
     accelerator: str
     runtime: str
@@ -105,6 +105,8 @@ class SliceSpec:
     queued: bool = False
     create_flags: tuple[str, ...] = ()
     max_hours: float = MAX_HOURS
+    retries: int = 0
+    keep: bool = False
 
     @classmethod
     def checked(cls, arguments: argparse.Namespace) -> "SliceSpec":
@@ -124,6 +126,8 @@ class SliceSpec:
             raise UserError(f"--max-hours must be above 0 and at most a year, not {arguments.max_hours:g}.")
         if arguments.slices < 1:
             raise UserError(f"--slices must be at least 1, not {arguments.slices}.")
+        if arguments.retries < 0:
+            raise UserError(f"--retries must be at least 0, not {arguments.retries}.")
         for flag in arguments.create_flag:
             if not flag.startswith("--"):
                 raise UserError(f"--create-flag takes a whole flag, as in --create-flag=--network=NAME, not {flag!r}.")
@@ -132,7 +136,8 @@ class SliceSpec:
             if name in ("--metadata", FROM_FILE) and re.search(r"[^\w-]startup-script(-url)?=", flag):
                 raise UserError("--create-flag cannot set a startup-script. The launcher's own deletes the slice.")
         cli.refuse_repeats("--create-flag", flags := tuple(arguments.create_flag))
-        return cls(accelerator, runtime, arguments.slices, arguments.spot, arguments.queued, flags, arguments.max_hours)
+        unchanged = ("slices", "spot", "queued", "max_hours", "retries", "keep")
+        return cls(accelerator, runtime, create_flags=flags, **{name: getattr(arguments, name) for name in unchanged})
 
     def create_flag(self, name: str) -> str | None:
         """The value that the user gave one of gcloud's flags."""

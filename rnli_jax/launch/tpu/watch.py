@@ -1,48 +1,23 @@
 """Watches all the slices of a run until each has finished or failed, and is deleted."""
 
 import concurrent.futures
-import json
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from rnli_jax import storage
-from rnli_jax.launch.tpu import calls, machines, watchdog, workers
-from rnli_jax.launch.tpu.bundle import same_sweep
+from rnli_jax.launch.tpu import calls, machines, workers
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import Phase, TpuMachine
 from rnli_jax.launch.tpu.slices import MAX_GCLOUD_FAILURES, Launch, Slice, SliceOutcome
-from rnli_jax.launch.tpu.specs import Location
+from rnli_jax.launch.tpu.specs import TpuLocation
 from rnli_jax.util import console
 
 POLL_SECONDS = 30.0
 _MAX_THREADS = 16
 
 
-def _finished_marker(state_dir: Path, stamp: str, name: str) -> Path:
-    return state_dir / f"{name}-{stamp.partition('.')[0]}.finished"
-
-
-def finished_before(launch: Launch, existing: Sequence[TpuMachine]) -> list[str]:
-    """The slices that finished and are gone, whether an earlier launcher deleted them or they did so themselves.
-
-    Markers and deletion records count only while the run has machines. After that, its results may have been removed.
-    """
-    total = launch.spec.slices
-
-    def has_finished(number: int, name: str) -> bool:
-        if _finished_marker(launch.state_dir, launch.stamp, name).exists():
-            return True
-        record = watchdog.read_deletion_record(launch.gcloud, launch.location, number)
-        return bool(record and (record.state, record.slices) == ("0", total) and same_sweep(record.stamp, launch.stamp))
-
-    names = [launch.location.slice_name(number) for number in range(total)]
-    present = {machine.name for machine in existing if machine.phase is not Phase.DELETING}
-    return [name for number, name in enumerate(names) if present and name not in present and has_finished(number, name)]
-
-
-def _poll(gcloud: Gcloud, location: Location, queued: bool) -> dict[str, TpuMachine]:
+def _poll(gcloud: Gcloud, location: TpuLocation, queued: bool) -> dict[str, TpuMachine]:
     for _ in range(MAX_GCLOUD_FAILURES - 1):
         try:
             return machines.list_all(gcloud, location, queued)
@@ -52,7 +27,7 @@ def _poll(gcloud: Gcloud, location: Location, queued: bool) -> dict[str, TpuMach
     return machines.list_all(gcloud, location, queued)
 
 
-def delete(gcloud: Gcloud, location: Location, pending: Sequence[TpuMachine]) -> list[str]:
+def delete(gcloud: Gcloud, location: TpuLocation, pending: Sequence[TpuMachine]) -> list[str]:
     """Deletes machines, and waits for queued resources that cannot be deleted yet. Returns the errors."""
     faults, logged = [], set()
 
@@ -89,11 +64,11 @@ def _report(launch: Launch, last: Slice | None) -> bool:
     try:
         if last:
             print(launch.gcloud(calls.ssh(location, last.name, workers.command("report"), worker=0)), end="")
-        elif missing := json.loads(launch.gcloud(calls.read(f"{location.workdir}/results.json")))["missing"]:
+        elif missing := launch.gcloud.json(calls.read(f"{location.workdir}/results.json"))["missing"]:
             raise GcloudError(f"{len(missing):,} have no results.")
         else:
             console.note(f"For the report's tables, run: rnli report --workdir {shlex.quote(location.workdir)}")
-    except (GcloudError, ValueError) as error:
+    except GcloudError as error:
         console.warn(f"Every slice's job has ended, but the final report failed or lacks members. {error}")
         return False
     return True
@@ -126,15 +101,17 @@ def _in_parallel(
             raise
 
 
-def watch(launch: Launch, finished: Sequence[str]) -> bool:
+def watch(launch: Launch, existing: Sequence[TpuMachine]) -> bool:
     """Polls until every slice is closed. Returns whether the whole sweep and its report were finished."""
     slices = [Slice(launch, number) for number in range(launch.spec.slices)]
+    present = {machine.name for machine in existing if machine.phase is not Phase.DELETING}
     for each in slices:
-        if each.name in finished:
+        # Markers and deletion records count only while the run has machines. Later, its results may have been removed.
+        if present and each.name not in present and each.finished_earlier():
             each.log("finished earlier")
             each.outcome = SliceOutcome.FINISHED
         else:
-            _finished_marker(launch.state_dir, launch.stamp, each.name).unlink(missing_ok=True)
+            each.finished_marker.unlink(missing_ok=True)
 
     def close_ended(found: Mapping[str, TpuMachine]) -> None:
         _in_parallel(launch, Slice.close, [each for each in slices if each.outcome and not each.closed], found)
@@ -147,7 +124,7 @@ def watch(launch: Launch, finished: Sequence[str]) -> bool:
         just_finished = [each for each in working if each.outcome is SliceOutcome.FINISHED]
         try:
             for each in just_finished:
-                storage.write_bytes(_finished_marker(launch.state_dir, launch.stamp, each.name), b"")
+                storage.write_bytes(each.finished_marker, b"")
             if just_finished and all(each.outcome is SliceOutcome.FINISHED for each in slices):
                 reported = _report(launch, next((each for each in just_finished if each.name in found), None))
         except Exception:  # such as a full disk or a closed pipe here, which must not leave an idle slice running

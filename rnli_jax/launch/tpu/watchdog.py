@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rnli_jax.launch.tpu import calls
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
-from rnli_jax.launch.tpu.specs import Location, SliceSpec
+from rnli_jax.launch.tpu.specs import SliceSpec, TpuLocation
 
 # On a worker.
 FOLDER, HOMES = "/var/lib/rnli", "/home"
@@ -14,38 +14,28 @@ FOLDER, HOMES = "/var/lib/rnli", "/home"
 ENDED_SECONDS = 600
 IDLE_SECONDS = 1800
 _SLOWEST_UPLOAD = 500_000  # bytes a second
+_BODY = Path(__file__).with_suffix(".sh").read_text()  # read once, so that later edits do not affect a run
 
 
-@dataclasses.dataclass(frozen=True)
-class Watchdog:
-    """The settings of a run's startup scripts. `upload_bytes` is the size of the upload to each worker."""
-
-    location: Location
-    spec: SliceSpec
-    project: str
-    upload_bytes: int
-    body: str = dataclasses.field(default_factory=Path(__file__).with_suffix(".sh").read_text)
-
-    def script(self, number: int, serial: str) -> str:
-        """`serial` tells this machine from earlier ones of the same name."""
-        location, spec = self.location, self.spec
-        settings = {
-            "name": location.slice_name(number),
-            "number": number,
-            "slices": spec.slices,
-            "serial": serial,
-            "queued": int(spec.queued),
-            "zone": location.zone,
-            "project": self.project,
-            "logs": location.logs,
-            "max_seconds": round(spec.max_hours * 3600),
-            "idle_seconds": IDLE_SECONDS + self.upload_bytes * spec.workers * spec.slices // _SLOWEST_UPLOAD,
-            "ended_seconds": ENDED_SECONDS,
-            "folder": FOLDER,
-            "homes": HOMES,
-        }
-        lines = (f"{name}={shlex.quote(str(value))}" for name, value in settings.items())
-        return "\n".join(["#!/bin/bash", *lines, self.body])
+def script(location: TpuLocation, spec: SliceSpec, project: str, upload_bytes: int, number: int, serial: str) -> str:
+    """`upload_bytes` is what each worker is sent. `serial` tells this machine from earlier ones of the same name."""
+    settings = {
+        "name": location.slice_name(number),
+        "number": number,
+        "slices": spec.slices,
+        "serial": serial,
+        "queued": int(spec.queued),
+        "zone": location.zone,
+        "project": project,
+        "logs": location.logs,
+        "max_seconds": round(spec.max_hours * 3600),
+        "idle_seconds": IDLE_SECONDS + upload_bytes * spec.workers * spec.slices // _SLOWEST_UPLOAD,
+        "ended_seconds": ENDED_SECONDS,
+        "folder": FOLDER,
+        "homes": HOMES,
+    }
+    lines = (f"{name}={shlex.quote(str(value))}" for name, value in settings.items())
+    return "\n".join(["#!/bin/bash", *lines, _BODY])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +48,7 @@ class DeletionRecord:
     slices: int
 
 
-def read_deletion_record(gcloud: Gcloud, location: Location, number: int) -> DeletionRecord | None:
+def read_deletion_record(gcloud: Gcloud, location: TpuLocation, number: int) -> DeletionRecord | None:
     """The last record that a slice of this number left, if there is one and it can be read."""
     try:
         serial, state, stamp, slices = gcloud(calls.read(f"{location.logs}/slice-{number}.ended")).split()

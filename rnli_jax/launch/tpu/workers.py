@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from rnli_jax.launch.tpu import calls
 from rnli_jax.launch.tpu.gcloud import Gcloud, GcloudError
 from rnli_jax.launch.tpu.machines import TpuMachine
-from rnli_jax.launch.tpu.specs import Location
+from rnli_jax.launch.tpu.specs import TpuLocation
 
 SCRIPT, ARCHIVE = "rnli-worker.sh", "rnli-bundle.tar.gz"
 # Until a job has started, the script may be missing or half copied.
@@ -89,7 +89,7 @@ def first_to_fail(workers: Sequence[WorkerStatus]) -> WorkerStatus | None:
     return min((worker for worker in workers if worker.failed), key=lambda worker: worker.ended, default=None)
 
 
-def query(gcloud: Gcloud, location: Location, machine: TpuMachine) -> list[WorkerStatus]:
+def query(gcloud: Gcloud, location: TpuLocation, machine: TpuMachine) -> list[WorkerStatus]:
     """The status of every worker. Raises `GcloudError` unless all answer."""
     workers = parse(gcloud(calls.ssh(machine.reached_from(location), machine.name, STATUS)))
     if len(workers) != machine.workers:
@@ -98,7 +98,7 @@ def query(gcloud: Gcloud, location: Location, machine: TpuMachine) -> list[Worke
 
 
 def read_logs(
-    gcloud: Gcloud, location: Location, machine: TpuMachine, workers: Sequence[WorkerStatus]
+    gcloud: Gcloud, location: TpuLocation, machine: TpuMachine, workers: Sequence[WorkerStatus]
 ) -> dict[WorkerStatus, str]:
     """The leader's log, and then that of the first worker to fail."""
     relevant = dict.fromkeys(filter(None, [leader(workers), first_to_fail(workers)]))
