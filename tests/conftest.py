@@ -9,7 +9,7 @@ import jax
 import pytest
 
 import rnli_jax
-from rnli_jax.models.kim.wordnet_search import find_wordnet
+from rnli_jax.models.kim.wordnet_files import find_wordnet
 from rnli_jax.reporting.formats import figures
 from rnli_jax.util.errors import AbsentData
 from tests.fake_gcs import fake_gcs

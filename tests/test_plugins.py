@@ -13,7 +13,7 @@ import pytest
 import rnli_jax
 from rnli_jax.config import components, plugins
 from rnli_jax.config.files import load_experiment
-from rnli_jax.launch import frozen
+from rnli_jax.launch.request import config_text
 from rnli_jax.launch.tpu.bundle import Bundle
 from rnli_jax.main import main
 from rnli_jax.runs.folder import RunFolder
@@ -202,7 +202,7 @@ def test_a_launcher_s_jobs_need_none_of_its_files():
     write(SMOOTHING.replace("import jax\n", "import jax\nimport my_helper\n"))
     record = Record.of(load_experiment("mine.py", {}, ["method.smoothing=0,0.5"]))
     text = Bundle.of(record, "gs://bucket/run").contents["config.py"].decode()
-    assert text == frozen.config_text(record, record.config, record.sweep)
+    assert text == config_text(record, record.config, record.sweep)
     forget_plugins()
     for name in ("mine.py", "my_helper.py"):
         Path(name).unlink()
@@ -216,7 +216,7 @@ def test_a_package_is_imported_by_name_but_cannot_go_to_a_tpu():
     write(SMOOTHING, "my_package/losses.py")
     plugins.load("my_package.losses")
     record = Record.of(load_experiment("baseline", {"method.name": "label_smoothing"}))
-    assert "PLUGINS = ['my_package.losses']" in frozen.config_text(record, record.config, record.sweep)
+    assert "PLUGINS = ['my_package.losses']" in config_text(record, record.config, record.sweep)
     with pytest.raises(rnli_jax.UserError, match="Give the plug-in as a file"):
         Bundle.of(record, "gs://bucket/run")
 

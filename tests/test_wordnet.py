@@ -14,11 +14,11 @@ import rnli_jax
 from rnli_jax.data.download import Remote
 from rnli_jax.data.inputs import Inputs, load_labelled
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.models.kim import wordnet_search
+from rnli_jax.models.kim import wordnet_files
 from rnli_jax.models.kim.featurizer import WordNetFeaturizer
 from rnli_jax.models.kim.relations import FIELDS, relations
+from rnli_jax.models.kim.wordnet_files import find_wordnet
 from rnli_jax.models.kim.wordnet_relations import relation_table
-from rnli_jax.models.kim.wordnet_search import find_wordnet
 from rnli_jax.util.errors import UserError
 from tests.support import other_pair, tiny_config, write_pairs
 
@@ -138,7 +138,7 @@ def write_toy(folder, changes=None):
 @pytest.fixture
 def bare(tmp_path, monkeypatch):
     """A machine with no WordNet."""
-    monkeypatch.setattr(wordnet_search, "DEBIAN_FOLDER", tmp_path / "debian")
+    monkeypatch.setattr(wordnet_files, "DEBIAN_FOLDER", tmp_path / "debian")
     monkeypatch.setenv("RNLI_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.delenv("RNLI_WORDNET", raising=False)
     return tmp_path
@@ -169,8 +169,8 @@ def test_it_is_downloaded_once(bare, monkeypatch):
     shutil.make_archive(bare / "served/WordNet-3.0", "gztar", bare / "packed")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=bare / "served")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server, monkeypatch.context() as online:
-        name = wordnet_search.ARCHIVE.filename
-        monkeypatch.setattr(wordnet_search, "ARCHIVE", Remote(name, f"http://127.0.0.1:{server.server_port}/{name}"))
+        name = wordnet_files.ARCHIVE.filename
+        monkeypatch.setattr(wordnet_files, "ARCHIVE", Remote(name, f"http://127.0.0.1:{server.server_port}/{name}"))
         online.setenv("no_proxy", "127.0.0.1")
         online.delenv("RNLI_OFFLINE")
         threading.Thread(target=server.handle_request, daemon=True).start()

@@ -7,8 +7,7 @@ import os
 
 from rnli_jax.parallel import runtime
 from rnli_jax.plan import compilers
-from rnli_jax.plan.chips import Topology
-from rnli_jax.plan.gpus import GpuTopology
+from rnli_jax.plan.chips import GpuTopology, Topology
 from rnli_jax.util.errors import UserError
 
 

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rnli_jax import storage
-from rnli_jax.launch import frozen, slurm_options, slurm_scripts
-from rnli_jax.launch.request import SweepRequest
+from rnli_jax.launch import slurm_options, slurm_scripts
+from rnli_jax.launch.request import SweepRequest, config_text
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.launch.slurm_scripts import JobEnvironment, command_line, quote
 from rnli_jax.runs.folder import RunFolder
@@ -63,7 +63,7 @@ def prepare(request: SweepRequest, resources: Resources, environment: JobEnviron
     def job(name: str, log: str) -> list[str]:
         return ["--parsable", f"--job-name={name}", f"--output={_as_pattern(logs)}/{log}", "--open-mode=append"]
 
-    config = add_file("config", ".py", frozen.config_text(request.record, request.record.config, request.record.sweep))
+    config = add_file("config", ".py", config_text(request.record, request.record.config, request.record.sweep))
     shard = add_file("shard", ".sh", slurm_scripts.shard_script(environment, resources, config))
     report = add_file("report", ".sh", slurm_scripts.report_script(environment))
     name = f"rnli-{request.name}"

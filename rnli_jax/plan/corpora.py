@@ -45,7 +45,7 @@ _KNOWN = {
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Corpus:
+class TokenizedCorpus:
     name: str
     premises: Ragged
     hypotheses: Ragged
@@ -63,7 +63,7 @@ class Corpus:
         )
 
 
-def training_corpus(settings: Settings) -> Corpus:
+def training_corpus(settings: Settings) -> TokenizedCorpus:
     settings = {**settings, "data.train": training_spec(settings["data.train"])}
     try:
         return _read(settings)
@@ -77,7 +77,7 @@ def training_corpus(settings: Settings) -> Corpus:
         return _made_up(named, settings)
 
 
-def _read(settings: Settings) -> Corpus:
+def _read(settings: Settings) -> TokenizedCorpus:
     with console.muted():
         whole = load_labelled(settings["data.train"])
     inputs = training_part(whole, settings)
@@ -86,7 +86,9 @@ def _read(settings: Settings) -> Corpus:
     origin = "was read"
     if all(sizes) and sum(sizes) != len(whole):
         origin += f" from a copy with {len(whole):,} pairs, not the official {sum(sizes):,}"
-    return Corpus(settings["data.train"], train.premises, train.hypotheses, len(train.words), inputs.classes, origin)
+    return TokenizedCorpus(
+        settings["data.train"], train.premises, train.hypotheses, len(train.words), inputs.classes, origin
+    )
 
 
 def _size(corpus: str, split: str) -> int:
@@ -101,7 +103,7 @@ def _pairs_kept(pairs: int, settings: Settings) -> int:
     return max(math.ceil(settings["data.share"] * pairs), 1)
 
 
-def _made_up(parts: list[NamedPart], settings: Settings) -> Corpus:
+def _made_up(parts: list[NamedPart], settings: Settings) -> TokenizedCorpus:
     sizes = np.array([_size(part.corpus, part.split) for part in parts])
     counts = np.ceil(sizes * _pairs_kept(int(sizes.sum()), settings) / sizes.sum()).astype(int)
     known = [_KNOWN[part.corpus] for part in parts]
@@ -109,7 +111,7 @@ def _made_up(parts: list[NamedPart], settings: Settings) -> Corpus:
     words = round(sum(each.words * share**_VOCABULARY_GROWTH for each, share in zip(known, shares, strict=True)))
     sentences = functools.partial(_sentences, counts.tolist(), words, np.random.default_rng(0))
     two_way = all(CORPORA[part.corpus].labels == TWO_WAY for part in parts)
-    return Corpus(
+    return TokenizedCorpus(
         settings["data.train"],
         sentences([each.premises for each in known]),
         sentences([each.hypotheses for each in known]),

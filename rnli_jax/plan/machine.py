@@ -13,8 +13,7 @@ from rnli_jax.experiment.estimate import product_rate
 from rnli_jax.parallel import capacity, runtime
 from rnli_jax.parallel.mesh import describe_machine
 from rnli_jax.plan import compilers
-from rnli_jax.plan.chips import GIB, Topology
-from rnli_jax.plan.gpus import GpuTopology
+from rnli_jax.plan.chips import GIB, GpuTopology, Topology
 
 _ON_ONE_HOST = ((1, 1), (2, 4))  # of a v5e or a v6e. Any other slice has four chips to a host.
 

@@ -1,16 +1,15 @@
 """Assigns a sweep's members to shards, and searches for the most efficient number and size of slices."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rnli_jax.experiment import planning
-from rnli_jax.plan.chips import Topology
-from rnli_jax.plan.gpus import GpuTopology
+from rnli_jax.plan.chips import GpuTopology, Topology
 from rnli_jax.plan.machine import Hardware
 from rnli_jax.plan.planner import GroupProfile, Planner
+from rnli_jax.reporting.grouping import group_by
 from rnli_jax.util.settings import Settings
 
 _MOST_SHARDS = 64
@@ -37,13 +36,11 @@ class SliceOption(NamedTuple):
 
 def assign_shards(members: Sequence[Settings], totals: Sequence[int]) -> Iterator[Assignment]:
     """The assignment that training would make for each number of shards in `totals`."""
-    groups = planning.group(members, range(len(members)))
+    indices = range(len(members))
+    group_of = {index: group[0] for group in planning.group(members, indices) for index in group}
     for numbers in planning.shard_numbers(members, totals):
-        assignment: dict[int, dict[int, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
-        for group in groups:
-            for index in group:
-                assignment[numbers[index]][group[0]].append(index)
-        yield {number: sorted(share.values()) for number, share in sorted(assignment.items())}
+        shares = group_by(indices, numbers.__getitem__)
+        yield {number: list(group_by(shares[number], group_of.__getitem__).values()) for number in sorted(shares)}
 
 
 def better_option(members: Sequence[Settings], planner: Planner, asked: SliceOption) -> SliceOption | None:

@@ -13,7 +13,7 @@ from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.data.inputs import INPUT_KEYS
 from rnli_jax.data.word_featurizer import WordFeaturizer
 from rnli_jax.models.featurizers import featurizer_class
-from rnli_jax.plan.corpora import Corpus, training_corpus
+from rnli_jax.plan.corpora import TokenizedCorpus, training_corpus
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
 
@@ -38,7 +38,7 @@ def stand_in(settings: Settings, inherited: int = 0) -> StandIn:
 
 
 @functools.lru_cache(maxsize=64)
-def _corpus(inputs: tuple[Any, ...]) -> Corpus:
+def _corpus(inputs: tuple[Any, ...]) -> TokenizedCorpus:
     return training_corpus(dict(zip(INPUT_KEYS, inputs, strict=True)))
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.config.files import load_experiment, shipped_configs
-from rnli_jax.launch import frozen, slurm
+from rnli_jax.launch import slurm
+from rnli_jax.launch.request import config_text
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
 from tests.launch.slurm_stand_ins import StandIns
@@ -106,14 +107,14 @@ def test_any_value_stays_text_and_a_dry_run_prints_just_what_is_done(stand_ins, 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_the_copy_of_a_config_is_the_same_run(tmp_path, name):
     record = _record(f"{name}:paper", {"train.log_steps": "7"})
-    (tmp_path / "copy.py").write_text(frozen.config_text(record, record.config, record.sweep))
+    (tmp_path / "copy.py").write_text(config_text(record, record.config, record.sweep))
     assert _record(str(tmp_path / "copy.py"), {}) == record
 
 
 def test_the_copy_outlives_an_upgrade_that_adds_a_key(tmp_path):
     record = _record("baseline", {})
     older = Record({key: value for key, value in record.config.items() if key != "train.warmup"}, record.sweep)
-    (tmp_path / "copy.py").write_text(frozen.config_text(older, older.config, older.sweep))
+    (tmp_path / "copy.py").write_text(config_text(older, older.config, older.sweep))
     assert _record(str(tmp_path / "copy.py"), {}) == record
 
 

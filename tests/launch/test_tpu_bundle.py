@@ -13,7 +13,7 @@ import pytest
 
 from rnli_jax.config.files import load_experiment
 from rnli_jax.data.sources import load_dataset
-from rnli_jax.launch.tpu import bundle, calls, packages, preview, workers
+from rnli_jax.launch.tpu import bundle, calls, preview, workers
 from rnli_jax.launch.tpu.bundle import Bundle
 from rnli_jax.launch.tpu.specs import SliceSpec, TpuLocation
 from rnli_jax.runs.record import Record
@@ -157,7 +157,7 @@ def test_an_installed_package_sends_itself_and_the_requirements_in_its_metadata(
         sent.contents["requirements.txt"] == b"jax<1\nold; python_version < '3.12'\ngcsfs; (sys_platform == 'linux')\n"
     )
     assert [name for name in sent.contents if name.startswith("code/rnli_jax/")] == ["code/rnli_jax/main.py"]
-    assert packages.pins(["no-such-package>1"]) == packages.pins([])
+    assert bundle.pins(["no-such-package>1"]) == bundle.pins([])
 
     (package / "main.py").write_text("two")
     edited = Bundle.of(record_of("method1"), LOCATION.workdir)
@@ -168,9 +168,9 @@ def test_an_installed_package_sends_itself_and_the_requirements_in_its_metadata(
 
 def test_a_package_whose_requirements_are_unknown_is_refused(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").write_text("project.name = 'another'")
-    monkeypatch.setattr(packages, "PROJECT", "not-installed")
+    monkeypatch.setattr(bundle, "PROJECT", "not-installed")
     with pytest.raises(UserError, match="neither in a checkout nor installed"):
-        packages.declared(tmp_path / "rnli_jax")
+        bundle.declared_requirements(tmp_path / "rnli_jax")
 
 
 def test_an_unreadable_file_is_named(tmp_path):

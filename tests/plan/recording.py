@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rnli_jax.main import main
 from rnli_jax.plan import compilers
-from rnli_jax.plan.gpus import GPUS
+from rnli_jax.plan.chips import GPUS
 
 if __name__ == "__main__":
     with compilers.for_gpus() if any(word.startswith(tuple(GPUS)) for word in sys.argv[2:]) else compilers.for_tpus():

@@ -1,17 +1,21 @@
 """All that a worker is sent: this code, the resolved config, local data, and the script that installs and trains."""
 
+import contextlib
 import dataclasses
+import importlib.metadata
 import io
 import os
+import re
 import shlex
 import sys
 import tarfile
-from collections.abc import Mapping, Sequence
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rnli_jax import storage
-from rnli_jax.launch import frozen
-from rnli_jax.launch.tpu import packages, watchdog, workers
+from rnli_jax.launch.request import config_text, plugins_of
+from rnli_jax.launch.tpu import watchdog, workers
 from rnli_jax.launch.tpu.specs import digest
 from rnli_jax.launch.tpu.staging import StagedFiles
 from rnli_jax.models.featurizers import featurizer_class
@@ -49,6 +53,13 @@ _APT = """\
   retry sudo apt-get update -qq
   retry sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=600 {}
 """
+PROJECT = "rnli-jax"
+# The project does not name these, but they compute its numbers and write its checkpoints.
+_ALSO_PINNED = ("jaxlib", "ml-dtypes", "tensorstore")
+_EXTRA_MARKER = re.compile(r"""(?:;|\band)\s*extra\s*==\s*['"]([\w-]+)['"]\s*$""")
+
+# The requirements of each extra. The project's own are under "".
+Declared = Mapping[str, Sequence[str]]
 
 
 def job_script(workdir: str, environment: Mapping[str, str], apt_packages: Sequence[str] = ()) -> str:
@@ -81,7 +92,7 @@ class Bundle:
 
     @classmethod
     def of(cls, record: Record, workdir: str) -> "Bundle":
-        for plugin in frozen.plugins_of(record):
+        for plugin in plugins_of(record):
             if not plugin.sources():
                 raise UserError(f"A TPU worker cannot import the package of {plugin.name}. Give the plug-in as a file.")
         staged = StagedFiles()
@@ -97,15 +108,15 @@ class Bundle:
             else:
                 from_apt.append(package)
 
-        version, groups = packages.declared(PACKAGE)
-        required = packages.requirements(groups, ["tpu", *sorted({each.extra for each in featurizers if each.extra})])
+        version, groups = declared_requirements(PACKAGE)
+        required = requirements(groups, ["tpu", *sorted({each.extra for each in featurizers if each.extra})])
         texts = {
             "job.sh": job_script(workdir, staged.environment, from_apt),
-            "config.py": frozen.config_text(record, settings, sweep),
+            "config.py": config_text(record, settings, sweep),
             "requirements.txt": "".join(f"{line}\n" for line in required),
-            "pins.txt": "".join(f"{line}\n" for line in packages.pins(required)),
+            "pins.txt": "".join(f"{line}\n" for line in pins(required)),
             # So that run.json has the project's version.
-            f"code/rnli_jax-{version}.dist-info/METADATA": f"Name: {packages.PROJECT}\nVersion: {version}\n",
+            f"code/rnli_jax-{version}.dist-info/METADATA": f"Name: {PROJECT}\nVersion: {version}\n",
         }
         return cls({name: os.fsencode(text) for name, text in texts.items()} | _code(), staged)
 
@@ -137,3 +148,42 @@ class Bundle:
 
 def same_sweep(stamp: str, other: str) -> bool:
     return stamp.partition(".")[0] == other.partition(".")[0]
+
+
+def declared_requirements(package: Path) -> tuple[str, Declared]:
+    """The version and the requirements, from the checkout that holds the package, or else as installed."""
+    if (file := package.parent / "pyproject.toml").is_file():
+        project = tomllib.loads(file.read_text(encoding="utf-8")).get("project", {})
+        if project.get("name") == PROJECT:
+            return project["version"], {"": project["dependencies"], **project["optional-dependencies"]}
+    try:
+        distribution = importlib.metadata.distribution(PROJECT)
+    except importlib.metadata.PackageNotFoundError:
+        raise UserError(f"{package} is neither in a checkout nor installed, so its needs are unknown.") from None
+    groups: dict[str, list[str]] = {}
+    for line in distribution.requires or ():
+        marker = _EXTRA_MARKER.search(line)
+        groups.setdefault(marker[1] if marker else "", []).append(_EXTRA_MARKER.sub("", line).strip())
+    return distribution.version, groups
+
+
+def requirements(groups: Declared, extras: Iterable[str]) -> list[str]:
+    """An extra that names others of the project is spelled out, since no index has the project."""
+
+    def of(extra: str) -> Iterable[str]:
+        for line in groups[extra]:
+            if others := re.match(rf"{PROJECT}\[(.*?)\]", line):
+                yield from (each for other in others[1].split(",") for each in of(other.strip()))
+            else:
+                yield line
+
+    return list(dict.fromkeys(line for extra in ("", *extras) for line in of(extra)))
+
+
+def pins(required: Iterable[str]) -> list[str]:
+    """`NAME==VERSION` for those that are installed here. No index has a local build, such as `+cpu`."""
+    found = []
+    for name in sorted({*(re.split(r"[^\w.-]", line)[0] for line in required), *_ALSO_PINNED}):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found.append(f"{name}=={importlib.metadata.version(name).partition('+')[0]}")
+    return found

@@ -12,8 +12,8 @@ from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.vocabulary import Vocabulary
 from rnli_jax.data.word_featurizer import WordFeaturizer, with_extras
 from rnli_jax.models.kim.wordnet_database import WordNet
+from rnli_jax.models.kim.wordnet_files import NO_WORDNET, VARIABLE, find_wordnet, is_declined
 from rnli_jax.models.kim.wordnet_relations import placeholder_relations, relation_table
-from rnli_jax.models.kim.wordnet_search import NO_WORDNET, VARIABLE, find_wordnet, is_declined
 from rnli_jax.storage import Location
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError

@@ -1,7 +1,8 @@
-"""Reads WordNet's database files, whose format is that of wndb(5WN). They are parsed once and then cached."""
+"""Finds or downloads WordNet's database files, whose format is that of wndb(5WN), and parses them once."""
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,11 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from rnli_jax import storage
 from rnli_jax.data.cache import cached
-from rnli_jax.data.files import TextFile, files_at, read_lines
+from rnli_jax.data.download import Remote, data_folders, download
+from rnli_jax.data.files import TextFile, files_at, read_lines, reporting_faults
+from rnli_jax.data.mirror import local_file, local_folder
 from rnli_jax.models.kim.wordnet_database import PARTS_OF_SPEECH, WordNet
-from rnli_jax.util.errors import UserError
+from rnli_jax.util.errors import AbsentData, UserError
 
+VARIABLE = "RNLI_WORDNET"
+# The variable's value for running without WordNet.
+NO_WORDNET = "none"
+DEBIAN_FOLDER = Path("/usr/share/wordnet")
+ARCHIVE = Remote("WordNet-3.0.tar.gz", "https://wordnetcode.princeton.edu/3.0/WordNet-3.0.tar.gz")
 FILE_NAMES = tuple(name for part in PARTS_OF_SPEECH for name in (f"data.{part}", f"{part}.exc"))
 
 _STORED_VERSION = "layout 1"
@@ -23,6 +32,42 @@ _HYPERNYM, _ANTONYM = "@", "!"
 
 # A synset's part of speech and its offset in that part's file.
 _Address = tuple[str, str]
+_Synsets = Mapping[_Address, "_Synset"]
+
+
+def is_declined() -> bool:
+    return os.environ.get(VARIABLE) == NO_WORDNET
+
+
+def find_wordnet(checksum: str | None = None) -> WordNet:
+    """Reads the first copy found, or the first with the given checksum."""
+    others = []
+    for path in _copies():
+        wordnet = _read(path)
+        if checksum in (None, wordnet.checksum):
+            return wordnet
+        others.append(str(path))
+    raise UserError(f"The WordNet in {' and in '.join(others)} has other contents.")
+
+
+def _copies() -> list[Path]:
+    """The copies here, or else a download. A folder that the user names has no fallback, so a typo is an error."""
+    if is_declined():
+        raise AbsentData(f"{VARIABLE} is {NO_WORDNET}.")
+    if named := os.environ.get(VARIABLE):
+        if not (copies := _copies_in(storage.locate(named))):
+            raise UserError(f"{VARIABLE}={named} is not a folder with WordNet's {FILE_NAMES[0]} or {ARCHIVE.filename}.")
+    else:
+        copies = [path for folder in (DEBIAN_FOLDER, *data_folders("wordnet")) for path in _copies_in(folder)]
+    return copies or [download(ARCHIVE, "wordnet")]
+
+
+def _copies_in(folder: storage.Location) -> list[Path]:
+    """The copies in a folder: loose database files, an unpacked archive, or the archive itself."""
+    archive, places = folder / ARCHIVE.filename, (folder, folder / "dict", folder / "WordNet-3.0" / "dict")
+    with reporting_faults(folder):
+        copies = [local_folder(place, FILE_NAMES) for place in places if (place / FILE_NAMES[0]).exists()]
+        return [*copies, local_file(archive)] if archive.exists() else copies
 
 
 class _Pointer(NamedTuple):
@@ -41,8 +86,8 @@ class _Synset(NamedTuple):
     pointers: Sequence[_Pointer]
 
 
-def read_wordnet(path: Path) -> WordNet:
-    """Reads a folder of database files, or an archive that holds them."""
+def _read(path: Path) -> WordNet:
+    """Reads a folder of database files, or an archive that holds them. The result is cached."""
     first, *rest = [path / name for name in FILE_NAMES] if path.is_dir() else [path]
     return cached(
         "wordnet", _STORED_VERSION, TextFile(first), lambda folder: _store(_parse(path), folder), _load, companions=rest
@@ -103,9 +148,8 @@ def _parse(path: Path) -> WordNet:
                 raise files[f"{part}.exc"].error(number, "expected an inflected form and then its lemmas.")
             exceptions[part].setdefault(fields[0], []).extend(fields[1:])
 
-    _check_pointers(synsets, files)
     entries, senses = _entries_and_senses(synsets)
-    links = _links(synsets, entries, senses.shape[0])
+    links = _links(synsets, entries, senses.shape[0], files)
     return WordNet(digest.hexdigest(), entries, exceptions, senses, *links)
 
 
@@ -121,16 +165,7 @@ def _lemmas_and_pointers(fields: Sequence[str]) -> tuple[list[str], list[_Pointe
     return lemmas, pointers
 
 
-def _check_pointers(synsets: Mapping[_Address, _Synset], files: Mapping[str, TextFile]) -> None:
-    for (part, _), synset in synsets.items():
-        for pointer in synset.pointers:
-            target = synsets.get(pointer.target)
-            if not target or pointer.own_word > len(synset.lemmas) or pointer.target_word > len(target.lemmas):
-                cause = "it points to a synset or word at {1} that data.{0} lacks. That file may be cut short."
-                raise files[f"data.{part}"].error(synset.line, cause.format(*pointer.target))
-
-
-def _entries_and_senses(synsets: Mapping[_Address, _Synset]) -> tuple[dict[str, dict[str, int]], sparse.csr_array]:
+def _entries_and_senses(synsets: _Synsets) -> tuple[dict[str, dict[str, int]], sparse.csr_array]:
     entries: dict[str, dict[str, int]] = {part: {} for part in PARTS_OF_SPEECH}
     senses, count = [], 0
     for (part, _), synset in synsets.items():
@@ -143,7 +178,7 @@ def _entries_and_senses(synsets: Mapping[_Address, _Synset]) -> tuple[dict[str, 
 
 
 def _links(
-    synsets: Mapping[_Address, _Synset], entries: Mapping[str, Mapping[str, int]], entry_count: int
+    synsets: _Synsets, entries: Mapping[str, Mapping[str, int]], entry_count: int, files: Mapping[str, TextFile]
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     """The hypernym matrix over synsets, and the antonym matrix over entries."""
 
@@ -153,8 +188,12 @@ def _links(
     hypernyms, antonyms = [], []
     for address, synset in synsets.items():
         for pointer in synset.pointers:
+            target = synsets.get(pointer.target)
+            if not target or pointer.own_word > len(synset.lemmas) or pointer.target_word > len(target.lemmas):
+                cause = "it points to a synset or word at {1} that data.{0} lacks. That file may be cut short."
+                raise files[f"data.{address[0]}"].error(synset.line, cause.format(*pointer.target))
             if pointer.symbol == _HYPERNYM:
-                hypernyms.append((synset.number, synsets[pointer.target].number))
+                hypernyms.append((synset.number, target.number))
                 continue
             own, opposite = entry(address, pointer.own_word), entry(pointer.target, pointer.target_word)
             if own is not None and opposite is not None:
