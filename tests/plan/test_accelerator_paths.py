@@ -13,6 +13,7 @@ from rnli_jax.models.recurrence import lstm_states
 from rnli_jax.parallel.mesh import Layout
 from rnli_jax.training.arguments import hyperparams
 from rnli_jax.training.block import Block
+from rnli_jax.training.program import program_for
 from tests.support import (
     BAG,
     SWEEP,
@@ -84,7 +85,7 @@ def test_a_step_that_lays_out_its_word_tables_gives_the_same_state(monkeypatch):
     state = plain.program.initial_state(hparams, batch, plain.table)
     expected, program = run_step(plain, state, batch), plain.program
 
-    monkeypatch.setattr(Block, "_structure_to_lay_out", jax.tree.structure(state))
+    monkeypatch.setattr(Block, "program", program_for(plain.learner, plain.layout, False, jax.tree.structure(state)))
     block = Block(plain.members, plain.classes, plain.train, in_turn=False)
     assert block.program is not program
     assert_trees_close(run_step(block, state, batch), expected)
@@ -116,7 +117,7 @@ def test_a_run_in_an_accelerator_s_shapes_ends_with_the_same_weights_and_scores(
     changes = {"method.name": "method2", "train.optimizer": "sgd", "train.learning_rate": 0.3, "train.epochs": 1}
     usual = rnli_jax.train(tiny_config(changes), tmp_path / "usual")
     monkeypatch.setattr(Layout, "is_accelerated", True)
-    assert tiny_block(random_pairs(32)).first_batch.premise.longest is None
+    assert next(tiny_block(random_pairs(32)).batcher.batches()).premise.longest is None
     fitted = rnli_jax.train(tiny_config(changes), tmp_path / "fitted")
     assert_trees_close(member_weights(tmp_path / "fitted"), member_weights(tmp_path / "usual"))
     assert [row["accuracy"] for row in fitted["rows"]] == pytest.approx(
