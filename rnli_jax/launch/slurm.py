@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rnli_jax import storage
-from rnli_jax.launch import frozen, slurm_options, slurm_scripts
-from rnli_jax.launch.request import Request
+from rnli_jax.launch import slurm_options, slurm_scripts
+from rnli_jax.launch.request import SweepRequest, config_text
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.launch.slurm_scripts import JobEnvironment, command_line, quote
 from rnli_jax.runs.folder import RunFolder
@@ -51,7 +51,7 @@ def _as_pattern(folder: Path) -> str:
     return str(folder).replace("%", "%%")
 
 
-def prepare(request: Request, resources: Resources, environment: JobEnvironment) -> Submission:
+def prepare(request: SweepRequest, resources: Resources, environment: JobEnvironment) -> Submission:
     logs, files = Path(environment.workdir, "slurm"), {}
 
     def add_file(stem: str, suffix: str, text: str) -> str:
@@ -63,7 +63,7 @@ def prepare(request: Request, resources: Resources, environment: JobEnvironment)
     def job(name: str, log: str) -> list[str]:
         return ["--parsable", f"--job-name={name}", f"--output={_as_pattern(logs)}/{log}", "--open-mode=append"]
 
-    config = add_file("config", ".py", frozen.config_text(request.record, request.record.config, request.record.sweep))
+    config = add_file("config", ".py", config_text(request.record, request.record.config, request.record.sweep))
     shard = add_file("shard", ".sh", slurm_scripts.shard_script(environment, resources, config))
     report = add_file("report", ".sh", slurm_scripts.report_script(environment))
     name = f"rnli-{request.name}"
@@ -128,7 +128,7 @@ def _launch(words: Sequence[str]) -> None:
     from rnli_jax.launch import slurm_checks  # it imports JAX, for which --help should not wait
 
     resources = Resources.checked(arguments)
-    request = Request.checked(arguments, resources.shards)
+    request = SweepRequest.checked(arguments, resources.shards)
     typed = f"runs/{request.name}" if arguments.workdir is None else arguments.workdir
     if not typed or storage.is_url(typed):
         raise UserError(
