@@ -6,9 +6,10 @@ import hashlib
 import os
 import re
 import time
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from rnli_jax import storage
@@ -26,11 +27,6 @@ _LONGEST_PAUSE_SECONDS = 60.0  # that a server may ask for
 _BLOCK_BYTES = 1 << 18
 
 
-class Address(NamedTuple):
-    url: str
-    checksum: str | None = None
-
-
 @dataclasses.dataclass(frozen=True)
 class Remote:
     """A published file.
@@ -38,17 +34,13 @@ class Remote:
     Attributes:
         checksum: `ALGORITHM:DIGEST`. Without one, that of the first download is recorded beside the
             file, and any later download must match it.
-        mirrors: Tried in turn if `url` fails. Each has its own checksum, since it may be packed otherwise.
+        mirrors: URLs to try in turn if `url` fails. Each has its own checksum, since it may be packed otherwise.
     """
 
     filename: str
     url: str
     checksum: str | None = None
-    mirrors: tuple[Address, ...] = ()
-
-    @property
-    def addresses(self) -> tuple[Address, ...]:
-        return (Address(self.url, self.checksum), *self.mirrors)
+    mirrors: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
 
 
 class _ServerError(Exception):
@@ -92,7 +84,7 @@ def data_folders(name: str) -> list[storage.Location]:
 def download(remote: Remote, name: str) -> Path:
     """Fetches a file into the first of `data_folders(name)` that is on this machine and can be written."""
     folders = data_folders(name)
-    advice = f"Get it from {' or '.join(address.url for address in remote.addresses)} and put it in {folders[0]}."
+    advice = f"Get it from {' or '.join([remote.url, *remote.mirrors])} and put it in {folders[0]}."
     if is_offline():
         raise AbsentData(f"{remote.filename} is missing, and RNLI_OFFLINE forbids downloading it. {advice}")
     local = [folder for folder in folders if isinstance(folder, Path)]
@@ -113,15 +105,16 @@ def _can_write(folder: Path) -> bool:
 
 
 def _fetch_from_any(remote: Remote, target: Path) -> None:
-    partials = {address: _Partial(target, address.url) for address in remote.addresses}
+    checksums = {remote.url: remote.checksum, **remote.mirrors}
+    partials = {url: _Partial(target, url) for url in checksums}
     faults = []
-    for address, partial in partials.items():
-        console.note(f"downloading {address.url} to {target.parent}")
+    for url, partial in partials.items():
+        console.note(f"downloading {url} to {target.parent}")
         try:
-            _fetch_with_retries(address.url, partial)
-            _verify(address, partial, target.with_name(f".{target.name}.checksum"))
+            _fetch_with_retries(url, partial)
+            _verify(checksums[url], partial, target.with_name(f".{target.name}.checksum"))
         except _ServerError as error:
-            faults.append(f"{error} ({urlsplit(address.url).netloc})" if remote.mirrors else str(error))
+            faults.append(f"{error} ({urlsplit(url).netloc})" if remote.mirrors else str(error))
             continue
         except OSError:  # the disk's fault, which no other address would mend
             partial.discard()
@@ -133,9 +126,9 @@ def _fetch_from_any(remote: Remote, target: Path) -> None:
     raise OSError("; ".join(faults))
 
 
-def _verify(address: Address, partial: _Partial, record: Path) -> None:
-    expected = address.checksum or (record.read_text().strip() if record.exists() else None)
-    algorithm = address.checksum.partition(":")[0] if address.checksum else "sha256"
+def _verify(published: str | None, partial: _Partial, record: Path) -> None:
+    expected = published or (record.read_text().strip() if record.exists() else None)
+    algorithm = published.partition(":")[0] if published else "sha256"
     with partial.path.open("rb") as stream:
         digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
     actual = f"{algorithm}:{digest.hexdigest()}"
@@ -143,7 +136,7 @@ def _verify(address: Address, partial: _Partial, record: Path) -> None:
         record.write_text(f"{actual}\n")
     elif actual != expected:
         partial.discard()
-        origin = "published" if address.checksum else f"recorded in {record}"
+        origin = "published" if published else f"recorded in {record}"
         raise _ServerError(f"its checksum is {actual}, not {expected} as {origin}")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rnli_jax import storage
 from rnli_jax.data import named, readers
-from rnli_jax.data.corpora import CORPORA
+from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.mirror import local_file
@@ -20,8 +20,6 @@ from rnli_jax.data.tfds import reading as tfds
 from rnli_jax.data.tokenizer import VERSION
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
-
-_SELECTION_SPLITS = {"demo:test": "demo:dev", "demo:unbiased": "demo:unbiased_dev"}
 
 
 def load_dataset(spec: str, *, for_prediction: bool = False, tokenizer: int = VERSION) -> Dataset:
@@ -70,16 +68,12 @@ def sibling_split(spec: str, split: str) -> str | None:
 
 def selection_split(name: str) -> str | None:
     """The `NAME:SPLIT` on which to pick a model for a named test set, or None for any other name."""
-    corpus, _, split = name.partition(":")
-    if corpus in CORPORA and split in CORPORA[corpus].splits:
-        return CORPORA[corpus].splits[split].selected_on
-    return _SELECTION_SPLITS.get(name)
+    return SELECTION_SPLITS.get(name)
 
 
 def caveat(name: str) -> str | None:
     """The caveat to show beside transfer results on a `NAME:SPLIT`, if it has one."""
-    corpus, _, split = name.partition(":")
-    return CORPORA[corpus].caveat if corpus in CORPORA and split in CORPORA[corpus].splits else None
+    return CORPUS_OF[name].caveat if name in CORPUS_OF else None
 
 
 def _sibling(part: Part, role: str) -> Part | None:
@@ -96,13 +90,13 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
         pairs = GENERATED[part.corpus].generate(part.split)
         labels = np.full_like(pairs.labels, NO_LABEL) if request.for_prediction else pairs.labels
         return Dataset.from_pairs(dataclasses.replace(pairs, labels=labels))
-    found = named.fetch_split(part.corpus, part.split)
-    read = functools.partial(named.read_split, part.corpus, part.split, found, request)
-    dataset = cached_dataset(part.name, read, request, found.file, part=part.name)
-    official = CORPORA[part.corpus].splits[part.split].size
+    file, layout = named.fetch_split(part.corpus, part.split)
+    read = functools.partial(named.read_split, part.corpus, part.split, file, layout, request)
+    dataset = cached_dataset(part.name, read, request, file, part=part.name)
+    official = CORPORA[part.corpus].splits[part.split]
     if official not in (None, len(dataset)) and not request.for_prediction:
         request.warnings.append(
-            f"{part.name} has {len(dataset):,} pairs in {found.file}, not the official {official:,}, "
+            f"{part.name} has {len(dataset):,} pairs in {file}, not the official {official:,}, "
             "so its figures are not comparable with published ones."
         )
     return dataset

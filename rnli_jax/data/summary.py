@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from rnli_jax.data import named
-from rnli_jax.data.corpora import CORPORA
+from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import Pairs, label_counts
-from rnli_jax.data.sources import caveat, selection_split
 from rnli_jax.data.spec import GENERATED
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted, printable
@@ -60,9 +59,7 @@ def catalogue() -> dict[str, dict[str, Any]]:
             "labels": list(corpus.labels),
             "licence": corpus.licence,
             "citation": corpus.citation,
-            "splits": {
-                split: {"official_size": each.size, **_state(name, split)} for split, each in corpus.splits.items()
-            },
+            "splits": {split: {"official_size": size, **_state(name, split)} for split, size in corpus.splits.items()},
         }
         for name, corpus in CORPORA.items()
     }
@@ -112,17 +109,10 @@ def _examples(pairs: Pairs) -> str:
 
 
 def _source(name: str) -> str:
-    corpus, _, split = name.partition(":")
-    if corpus not in CORPORA or split not in CORPORA[corpus].splits:
+    if not (corpus := CORPUS_OF.get(name)):
         return ""
-    selected_on = selection_split(name)
-    lines = [
-        CORPORA[corpus].citation,
-        f"Licence: {CORPORA[corpus].licence}",
-        selected_on and f"Models are picked for it on {selected_on}.",
-        caveat(name),
-    ]
-    return "\n".join(filter(None, lines))
+    selection = f"Models are picked for it on {SELECTION_SPLITS[name]}." if name in SELECTION_SPLITS else ""
+    return "\n".join(filter(None, [corpus.citation, f"Licence: {corpus.licence}", selection, corpus.caveat]))
 
 
 def _excerpt(text: str) -> str:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from rnli_jax import storage
 from rnli_jax.data.cache import cached
-from rnli_jax.data.download import Address, Remote, data_folders, download
+from rnli_jax.data.download import Remote, data_folders, download
 from rnli_jax.data.files import TextFile, reporting_faults, text_file
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.vector_files import read_vectors
@@ -28,12 +28,11 @@ NAMED_VECTORS = {
     "glove.840B.300d": Remote(
         "glove.840B.300d.zip",
         "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.840B.300d.zip",
-        mirrors=(
-            Address(
-                "https://nlp.stanford.edu/data/glove.840B.300d.zip",
-                "sha256:c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
-            ),
-        ),
+        mirrors={
+            "https://nlp.stanford.edu/data/glove.840B.300d.zip": (
+                "sha256:c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f"
+            )
+        },
     ),
 }
 _KNOWN_WIDTHS = {"glove.840B.300d": 300}

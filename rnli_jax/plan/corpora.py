@@ -93,7 +93,7 @@ def _read(settings: Settings) -> TokenizedCorpus:
 
 def _size(corpus: str, split: str) -> int:
     """Zero if it is not known."""
-    return (corpus in CORPORA and CORPORA[corpus].splits[split].size) or 0
+    return (corpus in CORPORA and CORPORA[corpus].splits[split]) or 0
 
 
 def _pairs_kept(pairs: int, settings: Settings) -> int:

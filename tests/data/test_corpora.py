@@ -53,7 +53,7 @@ def real(reference_dir):
                 patch.setenv("RNLI_DATA_DIR", str(reference_dir / "data"))
                 name, split = spec.split(":")
                 request = ReadRequest()
-                loaded[spec] = named.read_split(name, split, named.fetch_split(name, split), request)
+                loaded[spec] = named.read_split(name, split, *named.fetch_split(name, split), request)
                 assert not request.warnings
         return loaded[spec]
 
@@ -65,7 +65,7 @@ def test_real_corpora_have_their_known_sizes_and_labels(real, name, split):
     pairs = real(spec := f"{name}:{split}")
     assert (len(pairs), pairs.dropped) == (SIZES[name][split], DROPPED.get(spec, {}))
     assert {label for _, _, label in rows_of(pairs)} == set(CORPORA[name].labels)
-    assert (len(pairs) == CORPORA[name].splits[split].size) == (spec not in PARTIAL)
+    assert (len(pairs) == CORPORA[name].splits[split]) == (spec not in PARTIAL)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ import pytest
 
 from rnli_jax.data import corpora, vectors
 from rnli_jax.data import download as downloading
-from rnli_jax.data.download import Address, Remote, download
-from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.data.download import Remote, download
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.util.errors import AbsentData
 
@@ -151,7 +150,7 @@ def test_the_next_command_resumes_unless_the_file_has_changed(server, monkeypatc
 @pytest.mark.parametrize("route", ["missing", "cut", "page", "file"])
 def test_a_mirror_stands_in_and_is_held_to_its_own_checksum(server, route):
     def remote(checksum):
-        return Remote("f.txt", f"{server.url}/{route}", "md5:0", (Address(f"{server.url}/moved", checksum),))
+        return Remote("f.txt", f"{server.url}/{route}", "md5:0", {f"{server.url}/moved": checksum})
 
     with pytest.raises(AbsentData, match=rf"; its checksum .* not md5:1 .*/{route} or {server.url}/moved and put"):
         download(remote("md5:1"), "corpus")
@@ -196,8 +195,9 @@ def test_a_corpus_is_downloaded_once_to_where_it_can_be_written(server, tmp_path
     if home != "data":
         (tmp_path / "data").touch()  # unlike a folder's permissions, this stops root too
     server.content = zipped("tiny/tiny_test.jsonl", '{"premise": "P", "hypothesis": "H"}')
-    split = corpora.Split(Remote("tiny.zip", f"{server.url}/file"), ("tiny_test.jsonl",), 1)
-    corpus = corpora.Corpus("Nobody", "MIT", THREE_WAY, {"test": split})
+    corpus = corpora.Corpus(
+        citation="Nobody", splits={"test": 1}, url=f"{server.url}/tiny.zip", filenames=("tiny_{}.jsonl",)
+    )
     monkeypatch.setitem(corpora.CORPORA, "tiny", corpus)
     assert load_dataset("tiny").words == load_dataset("tiny").words == ["P", "H"]
     assert server.requests == 1
