@@ -3,23 +3,32 @@
 import contextlib
 import dataclasses
 import functools
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from rnli_jax import storage
 from rnli_jax.data import named, readers
+from rnli_jax.data.cache import cached
 from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
 from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.files import TextFile
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.mirror import local_file
-from rnli_jax.data.pairs import NO_LABEL
+from rnli_jax.data.pairs import NO_LABEL, Pairs
+from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
-from rnli_jax.data.stored import cached_dataset
 from rnli_jax.data.tfds import reading as tfds
+from rnli_jax.data.tfds.folders import INFO
 from rnli_jax.data.tokenizer import VERSION
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
+
+_CACHE_VERSION = f"layout 5, readers {readers.VERSION}, tokenizer {VERSION}"
+_TEXT_FIELDS = ("premises", "hypotheses", "dropped", "categories", "tags")
 
 
 def load_dataset(spec: str, *, for_prediction: bool = False, tokenizer: int = VERSION) -> Dataset:
@@ -44,7 +53,7 @@ def _load_part(part: Part, request: ReadRequest) -> Dataset:
         case NamedPart():
             dataset = _load_named(part, request)
         case TfdsPart():
-            dataset = tfds.load(part, request)
+            dataset = _load_tfds(part, request)
         case FilePart():
             dataset = _load_file(part, request)
     for warning in dict.fromkeys(request.warnings):
@@ -92,7 +101,7 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
         return Dataset.from_pairs(dataclasses.replace(pairs, labels=labels))
     file, layout = named.fetch_split(part.corpus, part.split)
     read = functools.partial(named.read_split, part.corpus, part.split, file, layout, request)
-    dataset = cached_dataset(part.name, read, request, file, part=part.name)
+    dataset = _cached(part.name, read, request, file, part.name)
     official = CORPORA[part.corpus].splits[part.split]
     if official not in (None, len(dataset)) and not request.for_prediction:
         request.warnings.append(
@@ -102,10 +111,59 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
     return dataset
 
 
+def _load_tfds(part: TfdsPart, request: ReadRequest) -> Dataset:
+    prepared = tfds.open_prepared(part)
+    part = tfds.settled(part, prepared)
+    files, read = prepared.fetch(part.split), functools.partial(prepared.read, part.split, part.spec, request)
+    return _cached(part.spec, read, request, TextFile(files[0].with_name(INFO)), part.split, files)
+
+
 def _load_file(part: FilePart, request: ReadRequest) -> Dataset:
     file, *companions = readers.files_to_read(local_file(storage.locate(part.path)), request.options)
     with contextlib.suppress(MemoryError):  # leaving the block frees what was read, so there is room for a message
-        return cached_dataset(
-            part.spec, lambda: readers.read_pairs(file, request), request, file, companions=[f.path for f in companions]
-        )
+        paths = [each.path for each in companions]
+        return _cached(part.spec, lambda: readers.read_pairs(file, request), request, file, companions=paths)
     raise UserError(f"{file} holds more text than fits in memory. Split it, or use a machine with more memory.")
+
+
+def _cached(
+    name: str,
+    read: Callable[[], Pairs],
+    request: ReadRequest,
+    file: TextFile,
+    part: str = "",
+    companions: Sequence[Path] = (),
+) -> Dataset:
+    """Tokenizes and caches the pairs from `read`. Cached warnings are restored to `request`.
+
+    Args:
+        part: The split that `read` takes from the file, if any.
+        companions: The other files that `read` opens.
+    """
+    return cached(
+        "pairs",
+        _CACHE_VERSION,
+        file,
+        write=lambda folder: _store(Dataset.from_pairs(read()), request, folder),
+        read=lambda folder: _restore(folder, name, request),
+        variant=f"{part} {request}",
+        companions=companions,
+    )
+
+
+def _store(dataset: Dataset, request: ReadRequest, folder: Path) -> None:
+    columns = {key: getattr(dataset.pairs, key) for key in _TEXT_FIELDS}
+    text = {"pairs": columns, "label_names": dataset.label_names, "words": dataset.words, "warnings": request.warnings}
+    (folder / "text.json").write_text(json.dumps(text))
+    premises, hypotheses = dataset.premises, dataset.hypotheses
+    arrays = dataset.labels, premises.values, premises.offsets, hypotheses.values, hypotheses.offsets
+    np.savez(folder / "arrays.npz", *arrays)
+
+
+def _restore(folder: Path, name: str, request: ReadRequest) -> Dataset:
+    text = json.loads((folder / "text.json").read_text())
+    request.warnings[:] = text["warnings"]
+    with np.load(folder / "arrays.npz", allow_pickle=False) as stored:
+        labels, *tokens = stored.values()
+    pairs = Pairs(name, labels=labels, label_names=tuple(text["label_names"]), **text["pairs"])
+    return Dataset(pairs, text["words"], Ragged(*tokens[:2]), Ragged(*tokens[2:]))

@@ -17,7 +17,7 @@ from tensorboardX.record_writer import RecordWriter
 import rnli_jax
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.sources import load_dataset, sibling_split
-from rnli_jax.data.tfds import folders, preparing, writing
+from rnli_jax.data.tfds import folders, writing
 from rnli_jax.main import main
 from rnli_jax.util.errors import AbsentData, UserError
 from tests.data.writers import as_csv, rows_of
@@ -29,7 +29,7 @@ E, N, C, NOT = "entailment", "neutral", "contradiction", "not_entailment"
 @pytest.fixture(autouse=True)
 def root(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
-    monkeypatch.setattr(preparing, "has_tensorflow", lambda: False)  # so that nothing is downloaded if it is there
+    monkeypatch.setattr(folders, "has_tensorflow", lambda: False)  # so that nothing is downloaded if it is there
     refuse = mock.Mock(side_effect=OSError("no network in tests"))
     for name in ("connect", "connect_ex"):
         monkeypatch.setattr(socket.socket, name, refuse)
@@ -249,7 +249,7 @@ def test_with_tensorflow_a_dataset_is_prepared_once(tmp_path, monkeypatch, capsy
     """TFDS really prepares it. Only TensorFlow's presence is pretended, since this builder has no use for it."""
     monkeypatch.setenv("RNLI_OFFLINE", "0")
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds[1]**"))
-    monkeypatch.setattr(preparing, "has_tensorflow", lambda: True)
+    monkeypatch.setattr(folders, "has_tensorflow", lambda: True)
     source = mock.Mock(side_effect=[ConnectionError("refused"), examples(1)])
     builder_class("rnli_jax_test", {"test": source}, registered=True)
     with pytest.raises(AbsentData, match="could not be downloaded: refused"):

@@ -1,22 +1,18 @@
-"""Loads the data set that `tfds:NAME[:SPLIT]` names."""
+"""Finding and reading the split that `tfds:NAME[:SPLIT]` names."""
 
 import dataclasses
-import functools
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rnli_jax import storage
-from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.files import TextFile
 from rnli_jax.data.label_names import label_key, nli_name
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.records import ReadRequest, collect
 from rnli_jax.data.spec import TfdsPart, options_of
-from rnli_jax.data.stored import cached_dataset
 from rnli_jax.data.tfds import folders
 from rnli_jax.data.tfds.examples import read_examples
-from rnli_jax.data.tfds.preparing import prepare
 from rnli_jax.util.errors import UserError, suggest
 
 if TYPE_CHECKING:
@@ -52,15 +48,16 @@ class PreparedDataset:
         names = (wanted, wanted.replace("dev", "validation"), wanted.replace("validation", "dev"))
         return next((name for name in (*names, STORED_WHOLE * (wanted == WHOLE)) if name in self.splits), None)
 
-    def files_of(self, split: str) -> list[str]:
-        """The split's shards, and the files that describe the dataset."""
-        return [name for name in self.filenames if f"-{split}." in name or name.endswith((".json", ".txt"))]
+    def fetch(self, split: str) -> list[Path]:
+        """The split's shards and the files that describe the dataset, in one folder on this machine."""
+        names = [name for name in self.filenames if f"-{split}." in name or name.endswith((".json", ".txt"))]
+        with folders.reporting_faults(self.folder):
+            local = folders.local_copy(self.folder, names)
+        return [local / name for name in names]
 
     def read(self, split: str, origin: str, request: ReadRequest) -> Pairs:
-        with folders.reporting_faults(self.folder):
-            local = folders.local_copy(self.folder, self.files_of(split))
-            with storage.plain_name(local) as plain:
-                records = read_examples(plain, split, origin, request, is_own=self.is_own)
+        with folders.reporting_faults(self.folder), storage.plain_name(self.fetch(split)[0].parent) as folder:
+            records = read_examples(folder, split, origin, request, is_own=self.is_own)
         if self.is_own:  # its classes may have names that need the `labels` option, such as true and false
             names = sorted({str(record.label) for record in records} - {""})
             stated = {label_key(name): name for name in names if not nli_name(name)} | dict(request.options.labels)
@@ -73,7 +70,7 @@ def open_prepared(part: TfdsPart) -> PreparedDataset:
     root = folders.data_root(options_of(part).dir)
     with folders.reporting_faults(root):
         if (folder := folders.find_prepared(root, part.dataset)) is None:
-            prepare(root, part.dataset)
+            folders.prepare(root, part.dataset)
             folder = folders.find_prepared(root, part.dataset)
     if folder is None:
         raise UserError(f"TFDS prepared {part.dataset}, but it is not in {root}.")
@@ -99,13 +96,3 @@ def sibling(part: TfdsPart, role: str) -> TfdsPart | None:
         if (split := prepared.find_split(name)) and not (withheld and split == "test"):
             return part._replace(split=split)
     return None
-
-
-def load(part: TfdsPart, request: ReadRequest) -> Dataset:
-    prepared = open_prepared(part)
-    part = settled(part, prepared)
-    names = prepared.files_of(part.split)
-    with folders.reporting_faults(prepared.folder):
-        local = folders.local_copy(prepared.folder, names)
-    read, files = functools.partial(prepared.read, part.split, part.spec, request), [local / name for name in names]
-    return cached_dataset(part.spec, read, request, TextFile(local / folders.INFO), part=part.split, companions=files)
