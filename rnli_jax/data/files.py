@@ -124,7 +124,7 @@ def check_lines(file: TextFile, lines: int, characters: int) -> None:
 
 def read_start(file: TextFile) -> bytes:
     """The first bytes of a file, unpacked, from which to detect its format."""
-    with reporting_faults(file), _open_stored(file) as (stored, _), _unpacked(stored) as stream:
+    with _open(file) as (stream, _, _):
         start = stream.read(4096)
     if start.startswith(_LFS_POINTER):
         raise UserError(f"{file} is a Git LFS pointer, not the data. To fetch that, run in its folder: git lfs pull")
@@ -134,12 +134,7 @@ def read_start(file: TextFile) -> bytes:
 @contextlib.contextmanager
 def open_stream(file: TextFile, most: float = math.inf) -> Iterator[IO[bytes]]:
     """The unpacked bytes, to be read from start to end, with a progress bar."""
-    with (
-        reporting_faults(file),
-        _open_stored(file) as (stored, size),
-        _unpacked(stored) as stream,
-        console.progress(f"reading {file.name}", size, "B") as bar,
-    ):
+    with _open(file) as (stream, stored, size), console.progress(f"reading {file.name}", size, "B") as bar:
 
         def after_read() -> None:
             check_size(file, max(size, stream.tell()), most)
@@ -151,7 +146,7 @@ def open_stream(file: TextFile, most: float = math.inf) -> Iterator[IO[bytes]]:
 @contextlib.contextmanager
 def open_seekable(file: TextFile) -> Iterator[IO[bytes]]:
     """The unpacked bytes. A compressed file goes through a temporary file, so an oversized one takes no memory."""
-    with reporting_faults(file), _open_stored(file) as (stored, size), _unpacked(stored) as stream:
+    with _open(file) as (stream, stored, size):
         check_size(file, size)
         if file.member is None and stream is stored:
             yield stream
@@ -201,25 +196,23 @@ def _is_zip(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _open_stored(file: TextFile) -> Iterator[tuple[IO[bytes], int]]:
-    """A stream of the file, which may be gzipped, and its length."""
-    if file.member is None:
-        with file.path.open("rb") as stream:
-            yield stream, file.path.stat().st_size
-    elif _is_zip(file.path):
-        # zipfile stops at the size that the archive states, and then checks the member's CRC.
-        with zipfile.ZipFile(file.path) as archive, archive.open(file.member) as member:
-            check_size(file, size := archive.getinfo(file.member).file_size, math.inf)
-            yield member, size
-    else:
-        with tarfile.open(file.path) as tar:
-            yield cast(IO[bytes], tar.extractfile(file.member)), tar.getmember(file.member).size
-
-
-def _unpacked(stored: IO[bytes]) -> IO[bytes]:
-    is_gzip = stored.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-    stored.seek(0)
-    return cast(IO[bytes], gzip.open(stored)) if is_gzip else stored
+def _open(file: TextFile) -> Iterator[tuple[IO[bytes], IO[bytes], int]]:
+    """A stream of the unpacked bytes, the stored stream beneath it, which may be gzipped, and the stored length."""
+    with reporting_faults(file), contextlib.ExitStack() as stack:
+        stored: IO[bytes]
+        if file.member is None:
+            stored, size = stack.enter_context(file.path.open("rb")), file.path.stat().st_size
+        elif _is_zip(file.path):
+            # zipfile stops at the size that the archive states, and then checks the member's CRC.
+            archive = stack.enter_context(zipfile.ZipFile(file.path))
+            stored, size = stack.enter_context(archive.open(file.member)), archive.getinfo(file.member).file_size
+            check_size(file, size, math.inf)
+        else:
+            tar = stack.enter_context(tarfile.open(file.path))
+            stored, size = cast(IO[bytes], tar.extractfile(file.member)), tar.getmember(file.member).size
+        is_gzip = stored.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        stored.seek(0)
+        yield cast(IO[bytes], stack.enter_context(gzip.open(stored))) if is_gzip else stored, stored, size
 
 
 class _CallbackReader(io.RawIOBase):

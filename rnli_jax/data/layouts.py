@@ -1,5 +1,6 @@
 """The original files of the corpora that have a layout of their own. Each reader gives one split's records."""
 
+import itertools
 import math
 import random
 import re
@@ -140,21 +141,15 @@ def _mpe_items(file: TextFile, request: ReadRequest) -> Iterator[tuple[int, list
 
 def _blocks(file: TextFile, request: ReadRequest) -> Iterator[tuple[int, dict[str, str]]]:
     """Each run of lines that are not blank, with the number of its first."""
-    start = 0
-    block: dict[str, str] = {}
-    for number, line in text_lines(read_text(file, request)):
-        if line.isspace():
-            if block:
-                yield start, block
-            block = {}
-            continue
-        key, colon, value = line.partition(":")
-        key = key.strip().lower()
-        if not colon:
-            raise file.error(number, "this is not a `key: value` line.")
-        if key in block and key in _RECAST_KEYS:
-            raise file.error(number, f"this block already has a `{key}:` line. Is a blank line missing?")
-        start = start if block else number
-        block[key] = value.strip()
-    if block:
-        yield start, block
+    runs = itertools.groupby(text_lines(read_text(file, request)), lambda each: each[1].isspace())
+    for lines in (list(run) for is_blank, run in runs if not is_blank):
+        block: dict[str, str] = {}
+        for number, line in lines:
+            key, colon, value = line.partition(":")
+            key = key.strip().lower()
+            if not colon:
+                raise file.error(number, "this is not a `key: value` line.")
+            if key in block and key in _RECAST_KEYS:
+                raise file.error(number, f"this block already has a `{key}:` line. Is a blank line missing?")
+            block[key] = value.strip()
+        yield lines[0][0], block

@@ -43,12 +43,13 @@ def files_to_read(path: Path, options: Options) -> list[TextFile]:
         if not named:
             raise UserError(f"{path} has no member called {options.member} among its {list_files(files)}.")
         files = named
-    files = list(dict.fromkeys(map(source_files.sentence_file, files)))
+    # A file of labels stands for its file of sentences, so that either may be named.
+    files = list(dict.fromkeys(source_files.partner(file, "source") or file for file in files))
     if len(files) != 1:
         example = typed(files[0].member or "").replace("%2F", "/") if files else ""
         advice = f" Choose one, as in {path.name}:member={example}." if files else ""
         raise UserError(f"{path} is an archive of {list_files(files)}.{advice}")
-    return [files[0], *filter(None, [source_files.label_file(files[0])])]
+    return [files[0], *filter(None, [source_files.partner(files[0], "lbl")])]
 
 
 def read_pairs(file: TextFile, request: ReadRequest) -> Pairs:

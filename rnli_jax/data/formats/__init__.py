@@ -1,1 +1,1 @@
-"""One module for each file format. Each turns a file into `Record`s."""
+"""One module for each file format. Each turns a file into `RawPair`s."""

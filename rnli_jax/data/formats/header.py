@@ -50,15 +50,13 @@ class Header:
         except RowError as fault:
             raise file.error(place, str(fault)) from None
         if record.hypothesis in self.names:
-            if self._is_repeated(cells):
+            # Files that were joined with `cat` repeat the header, each with its byte-order mark.
+            keys = {index: column_key(self.names[index]) for index in self.columns.positions}
+            if all(column_key(str(cells[index])) == key for index, key in keys.items()):
                 return record._replace(label=REPEATED_HEADER)
-            if {column_key(str(cell)) for cell in cells} >= {column_key(self.names[i]) for i in self.columns.positions}:
+            if {column_key(str(cell)) for cell in cells} >= set(keys.values()):
                 raise file.error(place, "this is a header with the columns in another order. Split the file here.")
         return record
-
-    def _is_repeated(self, cells: Sequence[object]) -> bool:
-        """Whether a row repeats the header, as in files joined with `cat`, each with its byte-order mark."""
-        return all(column_key(str(cells[i])) == column_key(self.names[i]) for i in self.columns.positions)
 
 
 def find_header(file: TextFile, rows: Sequence[TableRow], request: ReadRequest) -> Header:

@@ -16,15 +16,6 @@ def is_sentence_file(file: TextFile, text: str) -> bool:
     return _KIND.search(file.name) is not None and _DIVIDER in text
 
 
-def sentence_file(file: TextFile) -> TextFile:
-    """The `*_source_file` that goes with a `*_lbl_file`, so that either may be named. Otherwise the file itself."""
-    return _partner(file, "source") or file
-
-
-def label_file(file: TextFile) -> TextFile | None:
-    return _partner(file, "lbl")
-
-
 def partner_names(name: str) -> list[str]:
     """The possible names of the label file for a sentence file, or the reverse. Empty for any other name."""
     if not (own := _KIND.search(name)):
@@ -35,7 +26,7 @@ def partner_names(name: str) -> list[str]:
 
 
 def read_source_files(file: TextFile, text: str, request: ReadRequest) -> Iterator[RawPair]:
-    labels = None if request.for_prediction else label_file(file)
+    labels = None if request.for_prediction else partner(file, "lbl")
     if labels is None:
         if not request.for_prediction:
             request.warnings.append(f"{file} has no {_KIND.sub('lbl', file.name)} beside it, so it has no labels.")
@@ -62,12 +53,12 @@ def _sentences(file: TextFile, number: int, line: str) -> tuple[str, str]:
     return premise.strip(), hypothesis.strip()
 
 
-def _partner(file: TextFile, kind: str) -> TextFile | None:
-    """The file of the given kind that goes with this one, if this is of the other kind and that one exists."""
+def partner(file: TextFile, kind: str) -> TextFile | None:
+    """The file of this kind, `source` or `lbl`, that goes with one of the other kind, if it exists."""
     if not (own := _KIND.search(file.name)) or own[1].lower() == kind:
         return None
     if file.member is not None:
-        partner = TextFile(file.path, _KIND.sub(kind.upper() if own[1].isupper() else kind, file.member))
-        return partner if partner in files_at(file.path) else None
+        other = TextFile(file.path, _KIND.sub(kind.upper() if own[1].isupper() else kind, file.member))
+        return other if other in files_at(file.path) else None
     paths = map(file.path.with_name, partner_names(file.name))
     return next((TextFile(path) for path in paths if path.is_file()), None)
