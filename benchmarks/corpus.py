@@ -8,10 +8,10 @@ import numpy as np
 from rnli_jax.config.config_dict import as_settings
 from rnli_jax.config.files import load_experiment
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.encoding import Encoded, encode
+from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.data.word_featurizer import Vocabulary, encode
 
 _MAX_LENGTH = 256
 

@@ -7,10 +7,9 @@ from benchmarks.measuring import run_cold
 from rnli_jax.config import grid
 from rnli_jax.config.config_dict import as_settings
 from rnli_jax.config.files import load_experiment
-from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.data.word_featurizer import Vocabulary, encode
 from rnli_jax.experiment.memory import Footprint
 from rnli_jax.training.block import Block
 

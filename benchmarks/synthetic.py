@@ -18,10 +18,9 @@ from benchmarks.measuring import run_cold
 from benchmarks.torch_bag import Examples
 from rnli_jax.config.files import load_experiment
 from rnli_jax.config.sweeps import member_settings
-from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.data.word_featurizer import Vocabulary, encode
 from rnli_jax.experiment.planning import group
 from rnli_jax.util.settings import Settings
 

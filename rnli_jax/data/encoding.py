@@ -1,4 +1,4 @@
-"""Encoding a data set for a model: truncated token ids, and a table of word vectors."""
+"""A data set as a model reads it: truncated token ids, and a table of word vectors."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -8,13 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data.batching import Array
-from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.ragged import Ragged
-from rnli_jax.data.vectors import Vectors
-from rnli_jax.data.vocabulary import Vocabulary
-from rnli_jax.util import console
-
-_LOW_COVERAGE = 90.0
 
 
 class WordTable(NamedTuple):
@@ -56,28 +50,3 @@ def table_size(rows: int) -> int:
     while size < rows:
         size *= 4
     return size
-
-
-def encode(dataset: Dataset, vocabulary: Vocabulary, max_length: int, source: Vectors | None = None) -> Encoded:
-    """Cuts sentences to the length limit and finds each word's vector, and warns of what that loses."""
-    sides = [dataset.premises, dataset.hypotheses]
-    if cut := sum(np.count_nonzero(side.lengths > max_length) for side in sides):
-        console.warn(f"{dataset.name}: cut {cut:,} of its sentences to model.max_length={max_length} tokens.")
-        sides = [side.take(np.arange(len(side)), max_length) for side in sides]
-
-    vectors, found = vocabulary.lookup(dataset.words, source)
-    tokens = sum(len(side.values) for side in sides)
-    coverage = 100 * sum(int(found[side.values].sum()) for side in sides) / tokens if tokens else 100.0
-    if coverage < _LOW_COVERAGE:
-        console.warn(f"{dataset.name}: only {coverage:.1f}% of its tokens have a word vector.")
-
-    rows = table_size(len(vectors))
-    ids, spare = vocabulary.ids(dataset.words), (0, rows - len(vectors))
-    ids[(ids < 0) | (ids >= vocabulary.trained)] = vocabulary.trained
-    table = WordTable(
-        np.pad(vectors, (spare, (0, 0))),
-        np.pad(ids, spare, constant_values=vocabulary.trained),
-        np.pad(found & (not vocabulary.random), spare),
-    )
-    labels, names = dataset.labels, dataset.label_names
-    return Encoded(dataset.name, sides[0], sides[1], labels, names, table, coverage, vocabulary.trained, cut=int(cut))

@@ -3,12 +3,11 @@ import pytest
 
 from rnli_jax import UserError
 from rnli_jax.data.dataset import Dataset
-from rnli_jax.data.encoding import encode
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.vectors import open_vectors
-from rnli_jax.data.vocabulary import Vocabulary
+from rnli_jax.data.word_featurizer import Vocabulary, encode
 from tests.support import tiny_settings, write_pairs
 
 

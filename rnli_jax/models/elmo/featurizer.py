@@ -8,8 +8,7 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.featurizer import FindSource, placeholder
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.data.vocabulary import Vocabulary
-from rnli_jax.data.word_featurizer import WordFeaturizer, all_words, placeholder_table, with_extras
+from rnli_jax.data.word_featurizer import Vocabulary, WordFeaturizer, all_words, placeholder_table, with_extras
 from rnli_jax.models.elmo.files import KNOWN_OPTIONS, find_options
 from rnli_jax.models.elmo.layers import ElmoArchitecture, ProjectedLSTM, Stacks
 from rnli_jax.models.elmo.source import Elmo, open_elmo

@@ -9,8 +9,7 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.data.featurizer import FindSource, SystemData
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.data.vocabulary import Vocabulary
-from rnli_jax.data.word_featurizer import WordFeaturizer, with_extras
+from rnli_jax.data.word_featurizer import Vocabulary, WordFeaturizer, with_extras
 from rnli_jax.models.kim.wordnet_database import WordNet
 from rnli_jax.models.kim.wordnet_files import NO_WORDNET, VARIABLE, find_wordnet, is_declined
 from rnli_jax.models.kim.wordnet_relations import placeholder_relations, relation_table
