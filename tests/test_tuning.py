@@ -23,8 +23,9 @@ from rnli_jax.main import main
 from rnli_jax.models.bert.featurizer import BertFeaturizer
 from rnli_jax.models.featurizers import open_source
 from rnli_jax.parallel.capacity import size_of
-from rnli_jax.parallel.sharing import same_for_all_members, with_shared_work_done
+from rnli_jax.parallel.sharing import same_for_all_members, share_work
 from rnli_jax.plan.stand_ins import stand_in
+from rnli_jax.plan.timing import StepCost
 from rnli_jax.runs.record import Record
 from rnli_jax.training.arguments import abstract_arguments, abstract_state
 from rnli_jax.training.operations import count_products
@@ -62,7 +63,7 @@ def test_only_marked_work_that_no_member_changes_is_done_ahead():
         return same_for_all_members(seen("shared", 2.0)) * same_for_all_members(seen("own", own))
 
     def all_members(values):
-        return jax.lax.map(with_shared_work_done(function, values[0]), values)
+        return jax.lax.map(share_work(function, values[0])[1], values)
 
     assert jax.jit(all_members)(np.arange(3, dtype=np.float32)).tolist() == [0, 2, 4]
     assert sorted(calls) == ["own", "own", "own", "shared"]
@@ -104,6 +105,10 @@ def test_frozen_weights_have_no_state_and_are_counted_once_also_in_a_plan(checkp
     assert footprint.frozen == size_of(top.train.table.weights) > footprint.weights
     without = dataclasses.replace(footprint, frozen=0)
     assert footprint.on_each_device(8, top.layout) - without.on_each_device(8, top.layout) == footprint.frozen
+
+    cost = StepCost.of(top)
+    assert StepCost.of(whole).shared == 0 < cost.shared < cost.operations / 3
+    assert cost.operations_of(8) == 8 * cost.operations - 7 * cost.shared
 
     planned = stand_in(tiny_settings(SETTINGS | TOP | {"model.pretrained": str(folder)})).train
     assert jax.tree.map(np.shape, planned.table.weights) == jax.tree.map(np.shape, top.train.table.weights)

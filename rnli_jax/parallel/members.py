@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
 from rnli_jax.parallel.mesh import Layout
-from rnli_jax.parallel.sharing import with_shared_work_done
+from rnli_jax.parallel.sharing import share_work
 
 Carry = TypeVar("Carry")
 
@@ -68,7 +68,7 @@ def _update_local(
         return jax.vmap(whole)(carry, own)
 
     order = jnp.argsort(~needed, stable=True)
-    own_part = with_shared_work_done(whole, *jax.tree.map(lambda leaf: leaf[0], (carry, own)))
+    _, own_part = share_work(whole, *jax.tree.map(lambda leaf: leaf[0], (carry, own)))
 
     def turn(place: jax.Array, carry: Any) -> Any:
         member = order[place]

@@ -29,21 +29,28 @@ def needed_equations(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:
     return equations[::-1]
 
 
-def with_shared_work_done(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
-    """`function`, for arguments like the example's. Its marked results that depend on none are computed here."""
+def share_work(function: Callable[..., Any], *example: Any) -> tuple[list[Any], Callable[..., Any]]:
+    """Computes the marked results that depend on none of a function's arguments.
+
+    Returns:
+        Those results, and a function that does only the rest, for arguments like the example's.
+    """
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
     jaxpr, varying, marks = traced.jaxpr, set(map(id, traced.jaxpr.invars)), {}
-    for equation in jaxpr.eqns:
+    for equation in needed_equations(jaxpr):
         if not varying.isdisjoint(map(id, equation.invars)):
             varying.update(map(id, equation.outvars))
         elif equation.primitive.name == "name" and equation.params["name"] == _MARK:
             marks[id(equation)] = equation.outvars[0]
 
-    before = jaxpr.replace(invars=[], outvars=list(marks.values()), effects=frozenset())
-    results = core.jaxpr_as_fun(core.ClosedJaxpr(before.replace(eqns=needed_equations(before)), traced.consts))()
+    shared = jaxpr.replace(invars=[], outvars=list(marks.values()), effects=frozenset())
+    results = core.jaxpr_as_fun(core.ClosedJaxpr(shared.replace(eqns=needed_equations(shared)), traced.consts))()
     # What led up to the marks is now dead code in the rest, which the compiler drops.
-    rest = jaxpr.replace(
-        invars=[*jaxpr.invars, *marks.values()], eqns=[each for each in jaxpr.eqns if id(each) not in marks]
-    )
-    run = core.jaxpr_as_fun(core.ClosedJaxpr(rest, traced.consts))
-    return lambda *arguments: jax.tree.unflatten(jax.tree.structure(shapes), run(*jax.tree.leaves(arguments), *results))
+    others = [equation for equation in jaxpr.eqns if id(equation) not in marks]
+    rest = core.ClosedJaxpr(jaxpr.replace(invars=[*jaxpr.invars, *marks.values()], eqns=others), traced.consts)
+
+    def finish(*arguments: Any) -> Any:
+        outputs = core.jaxpr_as_fun(rest)(*jax.tree.leaves(arguments), *results)
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    return results, finish

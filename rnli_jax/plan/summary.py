@@ -105,7 +105,7 @@ def _describe(block: Block, planner: Planner) -> Json:
         "step_bytes_per_device": use.step,
         # The padding along `grid` is saved too.
         "checkpoint_bytes": checkpoints.KEPT * layout.grid * local * profile.footprint.saved,
-        "operations_per_step": members * profile.step_cost.operations,
+        "operations_per_step": profile.step_cost.operations_of(members),
         "steps": profile.sample.planned_steps,
         "estimated_seconds": profile.seconds(block, planner.machine),
     }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from rnli_jax.data.batching import Batch
 from rnli_jax.experiment.estimate import SHARE_OF_CPU_PEAK
 from rnli_jax.experiment.memory import unpadded
 from rnli_jax.parallel.capacity import size_of
+from rnli_jax.parallel.sharing import share_work
 from rnli_jax.plan.machine import Hardware
 from rnli_jax.training.block import Block
 from rnli_jax.training.cost import PACES
@@ -33,6 +35,7 @@ class StepCost:
 
     Attributes:
         operations: FLOPs of its matrix products, with sentences padded to the batch's shape.
+        shared: Those of them that a device does once for all its members.
         rows: The batch size.
         products: The number of matrix products, which run one after another.
         slowdown: How many times slower they are than in bfloat16.
@@ -41,6 +44,7 @@ class StepCost:
     """
 
     operations: int
+    shared: int
     rows: int
     products: int
     slowdown: int
@@ -51,7 +55,12 @@ class StepCost:
     def of(cls, block: Block) -> "StepCost":
         batch, platform = _typical_batch(unpadded(block)), block.layout.platform
         state, hparams = block.shapes.state, block.shapes.hparams
-        count = count_products(block.learner.gradients, (state, hparams, batch, block.train.table), platform)
+
+        def shared_work(state: Any, hparams: Any, *inputs: Any) -> Any:
+            return share_work(lambda *own: block.learner.gradients(*own, *inputs), state, hparams)[0]
+
+        arguments = state, hparams, batch, block.train.table
+        count, shared = (count_products(each, arguments, platform) for each in (block.learner.gradients, shared_work))
         # A step touches only a few rows of the trained word vectors.
         state = jax.tree.map_with_path(lambda path, leaf: None if is_table(path) else leaf, state)
         weights = size_of(state.params)
@@ -59,11 +68,17 @@ class StepCost:
         reread = count.reread // 2 if (platform, block.precision) == ("tpu", "default") else count.reread
         traffic = reread + _PASSES_OVER_WEIGHTS * weights + 2 * size_of(state)
         slowdown = _SLOWDOWNS.get((platform, block.precision), 1)
-        return cls(count.operations, block.batch_size, count.products, slowdown, traffic, weights)
+        return cls(count.operations, shared.operations, block.batch_size, count.products, slowdown, traffic, weights)
+
+    def operations_of(self, members: int) -> int:
+        """Of so many members on one device."""
+        return self.shared + members * (self.operations - self.shared)
 
     def step_seconds(self, block: Block, machine: Hardware) -> float:
         layout, local = block.layout, block.layout.members_on_each(len(block.members))
-        arithmetic = self.slowdown * self.operations * layout.share_of_rows(self.rows) / machine.operations
+        arithmetic = (
+            self.slowdown * self.operations_of(local) / local * layout.share_of_rows(self.rows) / machine.operations
+        )
         if machine.platform == "cpu":
             each = arithmetic / SHARE_OF_CPU_PEAK
         else:
