@@ -97,8 +97,8 @@ def _split_at(mark: str, spec: str) -> list[str]:
         parts.append(mark.join(pieces[:count]))
         del pieces[:count]
     if not all(parts):
-        named = "NAME[:SPLIT] or " * (mark == "+")
-        raise UserError(f"{spec!r} lacks a name or a path. Write {named}a path, or join several by {mark}.")
+        forms = "NAME[:SPLIT] or a path, or join several by +" if mark == "+" else f"FILE or FILE{mark}FILE"
+        raise UserError(f"{spec!r} lacks a name or a path. Write {forms}.")
     return parts
 
 

@@ -129,8 +129,8 @@ def _check_ids_are_in_order(outputs: Outputs, pairs: Pairs) -> None:
     """Ids such as `ex0`, `ex1`, ... show that rows were shuffled or repeated, even if the data has none."""
     matches = [re.fullmatch(r"\D*(\d{1,9})", row.id) for row in outputs.rows]
     numbers = np.array([int(match[1]) for match in matches if match])
-    if len(numbers) == len(matches) and np.ptp(numbers) < len(numbers) and (np.diff(numbers) != 1).any():
-        row = outputs.rows[int(np.argmax(np.diff(numbers) != 1)) + 1]
+    if len(numbers) == len(matches) and np.ptp(numbers) < 2 * len(numbers) and (np.diff(numbers) < 1).any():
+        row = outputs.rows[int(np.argmax(np.diff(numbers) < 1)) + 1]
         cause = (
             f"the id {row.id!r} is out of order, and {pairs.name} has no id for each pair to join on. Sort the rows."
         )

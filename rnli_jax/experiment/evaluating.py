@@ -1,8 +1,9 @@
 """`rnli evaluate` and `rnli_jax.evaluate`. JAX is imported only if there is a model to run."""
 
 import functools
+import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rnli_jax.data.dataset import Dataset
@@ -11,6 +12,7 @@ from rnli_jax.data.labels import check_labels
 from rnli_jax.data.own_splits import own_part
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.sources import load_dataset
+from rnli_jax.data.spec import FilePart
 from rnli_jax.evaluation import benchmarks, systems
 from rnli_jax.evaluation.prediction_files import parse_system, read_answers
 from rnli_jax.evaluation.systems import Answers, Benchmark, System
@@ -112,42 +114,44 @@ def evaluate_systems(given: Given, specs: Sequence[str], workdir: _Text | None) 
     folder = None if workdir is None else SystemsFolder(workdir)
     if folder:
         folder.check_usable()
-    sources = [_open_model(text) if kind == MODEL else parse_system(text) for kind, text in given]
-    if twice := [system for (system, _) in sources if [each for each, _ in sources].count(system) > 1]:
-        raise UserError(f"Two systems are called {twice[0].name}. Give one system's seeds as NAME=FILE,FILE,...")
-    models = {system: source for system, source in sources if not isinstance(source, list)}
-    specs = specs or benchmarks.sets_at_hand(next(iter(models.values())).classes)
-    datasets = {dataset.name: dataset for dataset in map(_load, specs)}.values()
-    tests = {Benchmark(benchmarks.with_hard_subset(each.pairs), each.fingerprint): each for each in datasets}
-    for system, model in models.items():
-        for test in tests:
-            check_labels(
-                systems.usual_classes(system.name, model.classes), test.pairs, f"Score {system.name} on another set"
-            )
-    listings = functools.cache(lambda: _listings(specs[0]))
-    read = {
-        system: read_answers(system, source, next(iter(tests)), listings)
-        for system, source in sources
-        if isinstance(source, list)
-    }
-
+    steps = list(_checked(given, specs))
     if folder:
         folder.create()
     answers: list[Answers] = []
     try:
-        for system, _ in sources:
-            for test, dataset in tests.items():
-                found = read.get(system) or (folder and folder.find(system, test))
-                found = found or _score(system, models[system], test, dataset)
-                if found.is_folded:
-                    console.warn(f"{system.name} has two classes, so its score on {test.name} is two-way.")
-                if folder:
-                    folder.add(found)
-                answers.append(found)
+        for step in steps:
+            found = step if isinstance(step, Answers) else step(folder)
+            if found.is_folded:
+                console.warn(f"{found.system.name} has two classes, so its score on {found.test.name} is two-way.")
+            if folder:
+                folder.add(found)
+            answers.append(found)
     finally:  # an interrupted call still reports the sets that it finished
         if folder and answers:
             write_systems_report(folder)
     return answers
+
+
+def _checked(given: Given, specs: Sequence[str]) -> Iterator[Answers | Callable[[SystemsFolder | None], Answers]]:
+    """For each system and set, the answers in its files, or a function that scores its checkpoint."""
+    sources: dict[System, PretrainedClassifier | list[FilePart]] = {}
+    for kind, text in given:
+        system, source = _open_model(text) if kind == MODEL else parse_system(text)
+        if system in sources:
+            raise UserError(f"Two systems are called {system.name}. Give one system's seeds as NAME=FILE,FILE,...")
+        sources[system] = source
+    models = (source for source in sources.values() if not isinstance(source, list))
+    specs = specs or benchmarks.sets_at_hand(next(models).classes)
+    datasets = {dataset.name: dataset for dataset in map(_load, specs)}.values()
+    tests = {Benchmark(benchmarks.with_hard_subset(each.pairs), each.fingerprint): each for each in datasets}
+    listings = functools.cache(lambda: _listings(specs[0]))
+    for (system, source), (test, dataset) in itertools.product(sources.items(), tests.items()):
+        if isinstance(source, list):
+            yield read_answers(system, source, test, listings)
+        else:
+            classes = systems.usual_classes(system.name, source.classes)
+            check_labels(classes, test.pairs, f"Score {system.name} on another set")
+            yield functools.partial(_score, system, source, test, dataset)
 
 
 def _listings(spec: str) -> list[Pairs]:
@@ -164,7 +168,11 @@ def _open_model(spec: str) -> tuple[System, "PretrainedClassifier"]:
     return System(model.name, model.checksum, model.description, model.name.startswith(("/", "gs://"))), model
 
 
-def _score(system: System, model: "PretrainedClassifier", test: Benchmark, dataset: Dataset) -> Answers:
+def _score(
+    system: System, model: "PretrainedClassifier", test: Benchmark, dataset: Dataset, folder: SystemsFolder | None
+) -> Answers:
+    if folder and (stored := folder.find(system, test)):
+        return stored
     console.note(f"scoring {system.name} on {test.name}, {counted(len(dataset), 'pair')}")
     classes = systems.usual_classes(system.name, model.classes)
     logits, cut = model.logits_and_cut(dataset)

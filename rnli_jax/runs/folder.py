@@ -25,6 +25,7 @@ _OWN_ENTRIES = (
     "results.json",
     "seen",
     "sets",
+    "systems.json",
     "tensorboard",
     "vocabularies",
 )

@@ -76,6 +76,21 @@ def test_rows_have_the_fields_of_a_runs(finished_run):
     assert results["rows"][0].keys() == read_rows(finished_run)[0].keys()
 
 
+def test_python_scores_a_run_as_the_command_does(finished_run, capsys):
+    results = rnli_jax.evaluate(finished_run, data="start.jsonl", member=0)
+    assert main(["evaluate", f"--workdir={finished_run}", "--data=start.jsonl", "--member=0", "--json"]) == 0
+    assert results == json.loads(capsys.readouterr().out)
+    assert [row["n"] for row in results["rows"]] == [30]
+
+
+def test_predictions_may_cover_a_whole_file_or_only_its_test_split():
+    rows = map(json.loads, Path("start.jsonl").read_text().splitlines())
+    marked = [row | {"split": "train" if index < 12 else "test"} for index, row in enumerate(rows)]
+    Path("splits.json").write_text(json.dumps(marked))
+    files = [write("whole.txt", np.arange(30) < 21), write("part.txt", np.arange(18) < 9)]
+    assert [row["accuracy"] for row in rnli_jax.evaluate(predictions=files, data="splits.json")["rows"]] == [50, 50]
+
+
 def test_a_two_way_system_is_compared_two_way(capsys):
     perfect = np.ones(COUNT, bool)
     files = [

@@ -144,7 +144,7 @@ def test_a_fault_is_refused_by_name(score, content, options, named):
 
 def test_shuffled_ids_are_not_joined_by_order(score):
     assert score(table(["id", "pred"], [(f"ex{i}", said) for i, said in enumerate(SAID)]), ids=None) == 75
-    with pytest.raises(rnli_jax.UserError, match="'ex3' is out of order"):
+    with pytest.raises(rnli_jax.UserError, match="'ex2' is out of order"):
         score(table(["id", "pred"], [(f"ex{i}", SAID[i]) for i in (0, 1, 3, 2, 4)]), ids=None)
 
 
