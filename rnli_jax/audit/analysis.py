@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.audit import effects, words
+from rnli_jax.audit import words
+from rnli_jax.audit.artifacts import Cue, Effect, find_artifacts
 from rnli_jax.audit.classifier import SentenceClassifier
-from rnli_jax.audit.cues import Cue, find_cues
-from rnli_jax.audit.effects import Effect
 from rnli_jax.audit.repeats import RepeatFinder, Repeats
 from rnli_jax.audit.sets import AuditSets, class_counts
 from rnli_jax.audit.verdict import Judgement, judge
-from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import label_space, scoring_space, to_classes
 from rnli_jax.data.splits import without_pairs_of
 from rnli_jax.evaluation.groups import Groups
@@ -83,7 +81,8 @@ def run_audit(sets: AuditSets) -> Audit:
                     hard["dev"] = classifier.predict(sets.by_role["dev"]).wrong & ~pool.seen_in_training("dev")
                 hard["test"] = predictions.wrong & ~seen
             bar.update()
-        cues, found_effects, english = _describe(sets.whole, pool.groups("train") if train is sets.whole else None)
+        groups = pool.groups("train") if train is sets.whole else Groups.of(sets.whole.pairs)
+        cues, effects, english = find_artifacts(sets.whole, groups)
 
     repeats = pool.repeats()
     notices = [*_leak_notices(repeats)]
@@ -101,23 +100,7 @@ def run_audit(sets: AuditSets) -> Audit:
     if not english:
         notices.append("The text may not be English. Only English negations are counted; the rest needs no language.")
     training_majority = 100 * float(tested[trained.argmax()]) / len(test)
-    return Audit(
-        sets, space[tested.argmax()], training_majority, judgements, cues, found_effects, repeats, hard, notices
-    )
-
-
-def _describe(dataset: Dataset, groups: Groups | None) -> tuple[list[Cue], list[Effect], bool]:
-    """A set's cue words, its length, negation and overlap effects, and whether it looks English."""
-    groups = groups or Groups.of(dataset.pairs)
-    classes, ids = label_space(dataset), words.word_ids(dataset)
-    gold = to_classes(dataset, classes)
-    premises, hypotheses = (words.encode(ids, dataset.words, side) for side in (dataset.premises, dataset.hypotheses))
-    held = words.presence(hypotheses, len(ids))
-    return (
-        find_cues(held, list(ids), gold, classes, groups),
-        effects.find_effects(effects.measure_pairs(premises, hypotheses, ids), gold, classes, groups),
-        effects.looks_english(held + words.presence(premises, len(ids)), ids),
-    )
+    return Audit(sets, space[tested.argmax()], training_majority, judgements, cues, effects, repeats, hard, notices)
 
 
 def _leak_notices(repeats: Sequence[Repeats]) -> Iterator[str]:

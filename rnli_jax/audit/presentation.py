@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from rnli_jax.audit.analysis import Audit
-from rnli_jax.audit.cues import Cue
-from rnli_jax.audit.effects import NEGATIONS, Effect
+from rnli_jax.audit.artifacts import NEGATIONS, Cue, Effect
 from rnli_jax.audit.sets import class_counts
 from rnli_jax.audit.verdict import Measure, Scores
 from rnli_jax.reporting import cells

@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse, stats
 
 from rnli_jax.audit import statistics, verdict
+from rnli_jax.audit.artifacts import find_cues
 from rnli_jax.audit.classifier import Predictions
-from rnli_jax.audit.cues import find_cues
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import interval
 
