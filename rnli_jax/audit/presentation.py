@@ -66,17 +66,9 @@ def _cut(text: str, limit: int = _LONGEST_SENTENCE) -> str:
     return text if len(text) <= limit else f"{text[:limit]}..."
 
 
-def _p_text(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
 def _measure_cells(measure: Measure) -> list[Cell]:
-    gain = dataclasses.replace(
-        cells.points(measure.score - measure.constant),
-        details=[_p_text(measure.p)],
-        brief=_p_text(measure.p),
-        tone="loss" if measure.beats_constant else "",
-    )
+    gain = cells.points(measure.score - measure.constant).annotated(cells.p_text(measure.p), brief=True)
+    gain = dataclasses.replace(gain, tone="loss" if measure.beats_constant else "")
     return [cells.estimate(measure.score, measure.interval), gain]
 
 
@@ -140,7 +132,7 @@ def _cue_table(label: str, cues: Sequence[Cue]) -> Table:
             cells.count(cue.pairs),
             cells.count(cue.count),
             cells.percent(cue.share),
-            Cell(_p_text(cue.p), cue.p, [] if cue.significant else ["may be chance"]),
+            Cell(cells.p_text(cue.p), cue.p, [] if cue.significant else ["may be chance"]),
         ]
         for cue in cues
     ]
@@ -169,27 +161,18 @@ def _effect_table(audit: Audit) -> Table:
 
 
 def _repeat_tables(audit: Audit) -> Iterator[Element]:
-    places = [
-        f"within {each.set}" if each.set == each.source else f"{each.set} in {each.source}" for each in audit.repeats
-    ]
-    rows: list[list[Cell | str]] = [
-        [place, *map(cells.count, (each.n, each.pairs, each.conflicting, each.premises, each.hypotheses))]
-        for place, each in zip(places, audit.repeats, strict=True)
-    ]
+    rows, examples = [], []
+    for each in audit.repeats:
+        place = f"within {each.set}" if each.set == each.source else f"{each.set} in {each.source}"
+        counts = (each.n, each.pairs, each.conflicting, each.premises, each.hypotheses)
+        rows.append([Cell(place), *map(cells.count, counts)])
+        examples += [[place, _cut(pair.premise), _cut(pair.hypothesis), listed(pair.labels)] for pair in each.examples]
     header = ["Where", "Pairs", "Same pair", "With another label", "Same premise", "Same hypothesis"]
-    notes = [
-        "Repeats ignore letter case, spacing and final punctuation. Within a set, the first of each is not counted."
-    ]
-    yield Table("repeats", "Pairs that repeat an earlier one", header, rows, notes, printed=True)
-    examples = [
-        [place, _cut(example.premise), _cut(example.hypothesis), listed(example.labels)]
-        for place, each in zip(places, audit.repeats, strict=True)
-        for example in each.examples
-    ]
+    note = "Repeats ignore letter case, spacing and final punctuation. Within a set, the first of each is not counted."
+    yield Table("repeats", "Pairs that repeat an earlier one", header, rows, [note], printed=True)
     if examples:
-        yield Table(
-            "repeated", "Some of those pairs", ["Where", "Premise", "Hypothesis", "Labels"], examples, page="folded"
-        )
+        header = ["Where", "Premise", "Hypothesis", "Labels"]
+        yield Table("repeated", "Some of those pairs", header, examples, page="folded")
 
 
 def _set_table(audit: Audit) -> Table:

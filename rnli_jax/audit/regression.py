@@ -24,13 +24,7 @@ def log_probabilities(features: sparse.csr_array, weights: Floats) -> Floats:
     return special.log_softmax(np.stack([features @ row[:-1] + row[-1] for row in weights]), axis=0)
 
 
-def fit(
-    features: sparse.csr_array,
-    counts: Floats,
-    penalty: float,
-    start: Floats | None = None,
-    tolerance: float = _TOLERANCE,
-) -> Floats:
+def fit(features: sparse.csr_array, counts: Floats, penalty: float, start: Floats | None = None) -> Floats:
     """Minimizes the summed log loss plus `penalty / 2` times the squared weights, intercepts aside."""
     sizes, transposed = counts.sum(axis=0), features.T
     penalties = np.append(np.full(features.shape[1], penalty), 0)
@@ -47,7 +41,7 @@ def fit(
     if start is None:
         start = np.zeros((len(counts), len(scale)))
         start[:, -1] = np.log(counts.sum(axis=1) + 0.5)
-    options = {"ftol": tolerance, "maxiter": _MOST_STEPS, "maxcor": 5}
+    options = {"ftol": _TOLERANCE, "maxiter": _MOST_STEPS, "maxcor": 5}
     found = optimize.minimize(loss_and_gradient, (start / scale).ravel(), jac=True, method="L-BFGS-B", options=options)
     return found.x.reshape(len(counts), -1) * scale
 

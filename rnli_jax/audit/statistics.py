@@ -1,7 +1,5 @@
 """The audit's measures and tests. Their variances are clustered by `Groups`."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
@@ -20,12 +18,6 @@ def balanced_accuracy(correct: NDArray[np.bool_], labels: NDArray[np.integer]) -
     return Sample(shares.mean(keepdims=True), terms[None], fixed=True)
 
 
-def _two_sided_p(total: float, variance: float, groups: Groups) -> float:
-    if not variance or groups.count < 2:
-        return 1.0
-    return float(2 * special.stdtr(groups.count - 1, -abs(total) / math.sqrt(variance)))
-
-
 def association_p(left: Floats, right: Floats, groups: Groups) -> float:
     """The p-value that two `(pairs, columns)` matrices are unrelated, from their columns' summed covariances.
 
@@ -35,9 +27,10 @@ def association_p(left: Floats, right: Floats, groups: Groups) -> float:
     left, right = left - left.mean(axis=0), right - right.mean(axis=0)
     terms = (left * right).sum(axis=1)
     permuted = ((left.T @ left) * (right.T @ right)).sum() / max(len(terms) - 1, 1)
-    return _two_sided_p(
-        terms.sum(), max(permuted, np.square(terms).sum()) * groups.design_effects(terms[:, None])[0], groups
-    )
+    variance = max(permuted, np.square(terms).sum()) * groups.design_effects(terms[:, None])[0]
+    if not variance or groups.count < 2:
+        return 1.0
+    return float(2 * special.stdtr(groups.count - 1, -abs(terms.sum()) / np.sqrt(variance)))
 
 
 def excess_p(hits: Floats, trials: Floats, rate: float) -> Floats:

@@ -36,9 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
             console.warn(printable(notice))
         print(json.dumps(storage.versioned(found.to_json()), allow_nan=False))
     else:
-        encoding = sys.stdout.encoding or "utf-8"
-        text = terminal.report_text(audit_report(found, brief=True))
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        print(terminal.report_text(audit_report(found, brief=True)))
     sys.stdout.flush()
     for line in written:
         console.note(printable(line))

@@ -18,11 +18,12 @@ def test_features_are_the_known_words_and_recurring_bigrams():
     assert found.tolist() == [[1, 1, 0, 0, 1, 1], [0] * 6, [1, 1, 0, 0, 1, 0], [1, 1, 0, 0, 0, 0]]
 
 
-def test_the_fit_is_the_penalised_optimum():
+def test_the_fit_is_the_penalised_optimum(monkeypatch):
     # One feature, with counts of 9 to 1 where it is present and 1 to 9 where not. By symmetry the two classes'
     # weights are w and -w, the log odds are w and -w too, and the gradient vanishes where 9 - 10 sigmoid(w) = 2 w.
     expected = optimize.brentq(lambda w: 9 - 10 / (1 + np.exp(-w)) - 2 * w, 0, 5)
-    weights = regression.fit(sparse.csr_array([[1.0], [0.0]]), np.array([[9.0, 1], [1, 9]]), 2.0, tolerance=1e-12)
+    monkeypatch.setattr(regression, "_TOLERANCE", 1e-12)
+    weights = regression.fit(sparse.csr_array([[1.0], [0.0]]), np.array([[9.0, 1], [1, 9]]), 2.0)
     assert weights[:, 0] == pytest.approx([expected, -expected], abs=1e-4)
 
 
