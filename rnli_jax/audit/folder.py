@@ -1,9 +1,10 @@
 """An audit's folder: its page, its JSON and the hard subsets. No file that an audit did not write is touched."""
 
 import contextlib
+import json
 import os
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +13,23 @@ from rnli_jax import storage
 from rnli_jax.audit.analysis import Audit
 from rnli_jax.audit.presentation import audit_report
 from rnli_jax.audit.sets import AuditSets, class_counts
-from rnli_jax.audit.subset_files import json_lines, spec_options
+from rnli_jax.data import summary
+from rnli_jax.data.columns import find_columns
 from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.label_names import is_nli
+from rnli_jax.data.label_reading import are_read_as_own
+from rnli_jax.data.options import typed
+from rnli_jax.data.pairs import label_counts
+from rnli_jax.data.records import ReadRequest, RowError
 from rnli_jax.data.spec import FilePart, parse_spec
 from rnli_jax.reporting.formats import page
-from rnli_jax.storage import absolute_path
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
 
 PAGE, RESULTS = "report.html", "audit.json"
 _SETS = {"train": "train_part.jsonl", "dev": "hard_dev.jsonl", "test": "hard_test.jsonl"}
 _NAMES = (PAGE, *_SETS.values())
+_FIELDS = ("id", "premise", "hypothesis", "label")
 
 
 class AuditFolder:
@@ -41,7 +48,7 @@ class AuditFolder:
         if any(each.is_file() for each in (path, *path.parents)):
             raise UserError(f"{self._typed} cannot be a folder: a file is in the way. Choose another --workdir.")
         parts = (part for spec in specs for part in parse_spec(spec) if isinstance(part, FilePart))
-        read = {os.path.realpath(absolute_path(part.path)) for part in parts}
+        read = {os.path.realpath(storage.absolute_path(part.path)) for part in parts}
         for name in _SETS.values():
             if os.path.realpath(path / name) in read:
                 raise UserError(
@@ -138,3 +145,37 @@ def _subsets(audit: Audit) -> dict[str, Dataset]:
     sets = audit.sets
     hard = {role: sets.by_role[role].take(np.flatnonzero(rows)) for role, rows in audit.hard.items() if rows.any()}
     return {"train": sets.by_role["train"], **hard} if hard and "train" not in sets.specs else hard
+
+
+def _categories(dataset: Dataset) -> dict[str, Sequence[str]]:
+    """The category columns, renamed where one called `label` or `text1`, say, would be read as that field."""
+
+    def name(column: str) -> str:
+        try:
+            find_columns([*_FIELDS, column], ReadRequest())
+        except RowError:
+            return f"category_{column}"
+        return f"category_{column}" if column in _FIELDS else column
+
+    return {name(column): values for column, values in dataset.pairs.categories.items()}
+
+
+def spec_options(dataset: Dataset) -> str:
+    """The options that reading the file back needs: for unusual category columns, and labels such as `true`."""
+    columns, options = _categories(dataset), ""
+    if len(find_columns([*_FIELDS, *columns], ReadRequest()).categories) < len(columns):
+        options += f":categories={'/'.join(map(typed, columns))}"
+    counts = label_counts(dataset.labels, dataset.label_names)
+    if not is_nli(dataset.label_names) and not are_read_as_own(counts):
+        options += f":labels={'/'.join(f'{typed(name)}={typed(name)}' for name in dataset.label_names)}"
+    return options
+
+
+def json_lines(dataset: Dataset) -> bytes:
+    """The pairs as a file that `rnli` reads back with the same ids, text, labels and categories."""
+    columns = _categories(dataset)
+    rows = (
+        row | {column: values[index] for column, values in columns.items()}
+        for index, row in enumerate(summary.rows(dataset.pairs))
+    )
+    return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows).encode()

@@ -14,8 +14,7 @@ from rnli_jax.data.own_splits import own_part, own_parts
 from rnli_jax.data.pairs import label_counts
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
-from rnli_jax.reporting.names import shortener
-from rnli_jax.reporting.titles import titles
+from rnli_jax.reporting.titles import shortener, titles
 from rnli_jax.util.errors import UserError
 
 Origin = Literal["given", "corpus", "held_out"]

@@ -18,8 +18,7 @@ from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Difference, Sample, difference, interval
-from rnli_jax.reporting.names import shortener
-from rnli_jax.reporting.titles import SPEC_KEYS, titles, untitled, whole
+from rnli_jax.reporting.titles import SPEC_KEYS, shortener, titles, untitled, whole
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.record import LOCATION_KEYS, Record

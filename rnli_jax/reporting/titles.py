@@ -2,14 +2,13 @@
 
 import collections
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.options import OPTION_START
 from rnli_jax.data.spec import GENERATED
-from rnli_jax.reporting.names import shortener
 
 SPEC_KEYS = ("data.train", "data.dev", "data.select", "data.test")
 
@@ -17,6 +16,8 @@ _HELD_OUT = re.compile(r"(#(train|dev|test|fold\d+))+\Z")
 _EXTENSION = re.compile(r"(?<=[^/])(\.[a-z][a-z0-9]{0,7})(\.(gz|bz2|xz|zst|zip))?\Z", re.IGNORECASE)
 # The options that select a subset of a source's pairs. The others only say how to read it.
 _FILTERS = ("where=", "sheet=", "member=", "language=")
+# The folders of a path or a URL, at the start of a SPEC's part or of its `dir` option.
+_FOLDERS = re.compile(r"(?:^|(?<=\+)|(?<=:dir=))(?!tfds:)(?:\w+://)?(?:(?!:[a-z]+=)[^+])*/(?=[^/+])")
 
 
 class _Part(NamedTuple):
@@ -153,3 +154,25 @@ def _numbered(wanted: dict[str, str]) -> dict[str, str]:
             number += 1
             found[spec] = f"{title} ({number})"
     return found
+
+
+def shortener(names: Iterable[str]) -> Callable[[str], str]:
+    """Returns a function that drops the folders from a name's paths, keeping only enough to tell the names apart.
+
+    A shared page or table must not reveal the user's folders.
+
+    Example:
+        >>> names = ["/data/a/test.csv", "/data/b/test.csv", "/data/mine.csv:labels=yes/no#dev", "snli:test"]
+        >>> list(map(shortener(names), names))
+        ['a/test.csv', 'b/test.csv', 'mine.csv:labels=yes/no#dev', 'snli:test']
+    """
+
+    def shortened(name: str, kept: int) -> str:
+        return _FOLDERS.sub(lambda match: "/".join(match[0].split("/")[-kept - 1 :]), name)
+
+    depths = dict.fromkeys(names, 0)
+    while True:
+        counts = collections.Counter(shortened(*each) for each in depths.items())
+        if not (alike := [name for name, kept in depths.items() if counts[shortened(name, kept)] > 1]):
+            return lambda name: shortened(name, depths.get(name, 0))
+        depths |= {name: depths[name] + 1 for name in alike}

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from rnli_jax.audit.folder import json_lines
 from rnli_jax.audit.sets import load_sets
-from rnli_jax.audit.subset_files import json_lines
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.main import main
 from rnli_jax.reporting import selection

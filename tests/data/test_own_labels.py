@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rnli_jax.audit.subset_files import json_lines, spec_options
+from rnli_jax.audit.folder import json_lines, spec_options
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.label_names import NLI_LABELS, label_key

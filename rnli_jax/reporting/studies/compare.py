@@ -1,26 +1,88 @@
 """Compares every method with the baseline: its gain on hard pairs, its in-domain cost, and its transfer."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
+from rnli_jax.evaluation import metrics
+from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.picking import merit
-from rnli_jax.evaluation.statistics import Difference, corrected, difference
-from rnli_jax.reporting import cells, grouping, hard_pairs
+from rnli_jax.evaluation.statistics import Difference, Sample, corrected, difference, interval
+from rnli_jax.reporting import cells, grouping
 from rnli_jax.reporting.comparisons import BASELINE, Comparisons
 from rnli_jax.reporting.document import Cell, Finding, Header, Point, Section, Series, Table, XYChart, grouped
-from rnli_jax.reporting.finished import FinishedRun, Members
+from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.grouping import MethodInfo
-from rnli_jax.reporting.hard_pairs import Subset
-from rnli_jax.reporting.selection import Selection, in_domain_set, sets_to_test
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, selection_set, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline, verdicts
 from rnli_jax.util.wording import counted
 
+# The published hard set for each training corpus.
+_HARD_SETS = {"snli": "snli_hard:test", "demo": "demo:unbiased"}
+# With fewer, selection would be mostly luck.
+_FEWEST_PAIRS = 50
 _CONTROL_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _CONTROL = "Control: the baseline's logits minus w times the hypothesis-only model's, for w from 0 to 1"
 _HARD_NOTE = (
     "Hard pairs are those on which the hypothesis alone misleads. A model can gain there just by predicting against "
     "the bias, without using the premise any better, so weigh each gain against its in-domain cost."
 )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Subset:
+    """Some `rows` of a scored set."""
+
+    run: FinishedRun
+    whole: ScoredSet
+    rows: NDArray[np.intp]
+    label: str
+
+    @classmethod
+    def all_of(cls, run: FinishedRun, scored: ScoredSet) -> "_Subset":
+        return cls(run, scored, np.arange(scored.n), scored.label)
+
+    @functools.cached_property
+    def groups(self) -> Groups:
+        return self.run.groups(self.whole).take(self.rows)
+
+    def sample(self, members: Members) -> Sample:
+        return Sample.of(self.run.correct(members, self.whole)[:, self.rows])
+
+    def score(self, members: Members, logits: Sequence[NDArray[np.floating]] | None = None) -> Score:
+        """The score of these members on the subset, or of other `logits` for the whole set, one array a member."""
+        own = [self.run.logits(member, self.whole) for member in members] if logits is None else logits
+        pairs, classes = self.run.pairs(self.whole).take(self.rows, self.label), self.run.classes(members[0])
+        stacked = np.stack(own)[:, self.rows]
+        summaries = metrics.summaries(stacked, classes, pairs, self.groups)
+        rows = [row | summary for row, summary in zip(self.run.score(members, self.whole).rows, summaries, strict=True)]
+        return Score(rows, lambda: interval(Sample.of(metrics.correct(stacked, classes, pairs)), self.groups))
+
+
+def _hard_part(run: FinishedRun, scored: ScoredSet, hypothesis_only: Members) -> _Subset | None:
+    """The pairs that most of the hypothesis-only members get wrong, if there are enough."""
+    if not (hypothesis_only := run.scored_on(scored, hypothesis_only)):
+        return None
+    rows = np.flatnonzero(run.correct(hypothesis_only, scored).mean(axis=0) < 0.5)
+    return _Subset(run, scored, rows, f"the hard pairs of {scored.label}") if len(rows) >= _FEWEST_PAIRS else None
+
+
+def _hard_test_set(run: FinishedRun, source: ScoredSet, hypothesis_only: Members) -> _Subset | None:
+    """The corpus's published hard set if that was scored, or else the hard part of the in-domain set."""
+    name = _HARD_SETS.get(corpus_of(source.name.partition("+")[0]) or "")
+    named = next((each for each in sets_to_test(run) if each.untitled == name), None)
+    return _Subset.all_of(run, named) if named else _hard_part(run, source, hypothesis_only)
+
+
+def _hard_selection_set(run: FinishedRun, hard: _Subset, members: Members, hypothesis_only: Members) -> _Subset | None:
+    """The selection set for a hard test set. The dev set shares the bias, so only its hard pairs are used."""
+    if (on := selection_set(run, hard.whole, members)) is None:
+        return None
+    biased = on in run.sets_as("dev", members)
+    return (_hard_part(run, on, hypothesis_only) if biased else None) or _Subset.all_of(run, on)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,14 +93,14 @@ class _Setup:
     baseline: Members
     hypothesis_only: Members
     grids: Mapping[MethodInfo, Sequence[Members]]
-    source: Subset
-    hard: Subset
+    source: _Subset
+    hard: _Subset
 
     @property
     def settings(self) -> list[Members]:
         return [setting for grid in self.grids.values() for setting in grid]
 
-    def differences(self, on: Subset) -> dict[int, Difference]:
+    def differences(self, on: _Subset) -> dict[int, Difference]:
         """Each setting's difference from the baseline, by its first member and corrected for all the settings."""
         baseline = on.sample(self.baseline)
         return corrected({each[0]: difference(on.sample(each), baseline, on.groups) for each in self.settings})
@@ -54,18 +116,18 @@ def _setup(run: FinishedRun) -> _Setup:
     if not baselines or not (grids := grouping.settings_by_method(run, split.get(False, []))):
         raise StudyError("it needs a finished baseline and a finished member of a debiasing method")
     require_one_baseline(run)
-    if (hard := hard_pairs.hard_test_set(run, source, hypothesis_only)) is None:
+    if (hard := _hard_test_set(run, source, hypothesis_only)) is None:
         raise StudyError("it needs snli_hard for SNLI, or a finished hypothesis-only member with enough test errors")
     if run.scored_on(hard.whole, members) != members:
         raise StudyError(f"some members were not scored on {hard.whole.label}")
-    return _Setup(run, baselines, hypothesis_only, grids, Subset.all_of(run, source), hard)
+    return _Setup(run, baselines, hypothesis_only, grids, _Subset.all_of(run, source), hard)
 
 
 @register("compare", keeps_targets=True)
 def study(run: FinishedRun) -> Findings:
     setup = _setup(run)
     hard = setup.hard.whole
-    on = hard_pairs.hard_selection_set(run, setup.hard, run.scored_on(hard), setup.hypothesis_only)
+    on = _hard_selection_set(run, setup.hard, run.scored_on(hard), setup.hypothesis_only)
     selected = {
         method: max(grid, key=lambda setting: merit(on.score(setting).rows, run.select_by)) if on else grid[0]
         for method, grid in setup.grids.items()
@@ -98,7 +160,7 @@ def _cautions(setup: _Setup) -> Iterator[str]:
         yield "Each member's best epoch was selected on data.dev, whose bias works against the debiasing methods."
 
 
-def _selection_note(run: FinishedRun, on: Subset | None) -> str:
+def _selection_note(run: FinishedRun, on: _Subset | None) -> str:
     if on is None:
         return "There is no selection set, so each method's first setting is used."
     note = f"Each method's setting was selected on {on.label} ({counted(len(on.rows), 'pair')})."
@@ -115,7 +177,7 @@ def _control(setup: _Setup) -> list[Point]:
     by_seed = {run.value(member, "seed"): member for member in setup.hypothesis_only}
     pairs = {member: by_seed[seed] for member in setup.baseline if (seed := run.value(member, "seed")) in by_seed}
 
-    def accuracy(on: Subset, weight: float) -> float:
+    def accuracy(on: _Subset, weight: float) -> float:
         logits = [run.logits(full, on.whole) - weight * run.logits(bias, on.whole) for full, bias in pairs.items()]
         return on.score(list(pairs), logits).mean()
 
@@ -136,9 +198,9 @@ def _chart(setup: _Setup) -> XYChart:
 
 def _table(
     setup: _Setup,
-    tested: Mapping[Subset, Mapping[int, Difference]],
+    tested: Mapping[_Subset, Mapping[int, Difference]],
     selected: Mapping[MethodInfo, Members],
-    on: Subset | None,
+    on: _Subset | None,
 ) -> Table:
     run, titles, rows = setup.run, grouping.setting_titles(setup.run), []
     for setting in filter(None, [setup.baseline, setup.hypothesis_only, *setup.settings]):
