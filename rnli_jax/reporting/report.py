@@ -9,7 +9,7 @@ from rnli_jax.reporting import terminal
 from rnli_jax.reporting.document import Finding, Report
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.formats import latex, markdown, page, spreadsheet
-from rnli_jax.reporting.sections import about, curves, details, members
+from rnli_jax.reporting.sections import about, details
 from rnli_jax.reporting.studies import plain
 from rnli_jax.reporting.studies.findings import Study, StudyError
 from rnli_jax.runs.folder import RunFolder
@@ -56,12 +56,7 @@ def build_report(run: FinishedRun) -> Report:
     except StudyError as reason:
         finding = Finding(f"The {run.record.config['report.study']} study cannot be reported: {reason}.")
         findings = dataclasses.replace(plain.study(run), summary=[finding])
-    general = [
-        members.section(run, findings.selections),
-        curves.section(run, findings.selections),
-        details.section(run, findings.selections),
-        about.section(run),
-    ]
+    general = [*details.sections(run, findings.selections), about.section(run)]
     sections = [section for section in (*findings.sections, *general) if section.elements or section.parts]
     return Report(findings.title, about.origin(run), list(about.notices(run)), findings.summary, sections)
 

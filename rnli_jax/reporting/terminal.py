@@ -74,9 +74,7 @@ def report_text(report: Report) -> str:
     return "\n\n".join(filter(None, [*map(_table_text, tables), *map("\n".join, paragraphs)]))
 
 
-def _accuracy(row: Mapping[str, Any] | None) -> str:
-    if row is None:
-        return ""
+def _accuracy(row: Mapping[str, Any]) -> str:
     share = row.get("seen_share", 0)
     remarks = {
         "diverged": row["diverged"],
@@ -87,48 +85,38 @@ def _accuracy(row: Mapping[str, Any] | None) -> str:
     return f"{row['accuracy']:.2f}" + "".join(f" ({remark})" for remark, applies in remarks.items() if applies)
 
 
-def _with_titles(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """The rows with a title in place of each SPEC, whether of a scored set or of a swept key."""
-    names = [row["data"] for row in rows]
-    swept = [spec for row in rows for key in SPEC_KEYS for spec in as_list(row["member"].get(key, ()))]
-    titled = titles([*names, *swept])
-
-    def shown(key: str, value: Any) -> Any:
-        return ",".join(titled[spec] for spec in as_list(value)) if key in SPEC_KEYS else value
-
-    return [
-        {**row, "data": titled[row["data"]], "member": {key: shown(key, value) for key, value in row["member"].items()}}
-        for row in rows
-    ]
-
-
 def results_text(results: Mapping[str, Any]) -> str:
     """Accuracy in percent: a line for each set of a single run, or for each member of a sweep."""
-    results = {**results, "rows": _with_titles(results["rows"])}
-    members: dict[int, dict[str, Any]] = {}
-    for row in results["rows"]:
-        members.setdefault(row["index"], {})[row["data"]] = row
-    if len(members) == 1 and not results["missing"]:
-        lines = [[row["data"], f"{row['n']:,}", _accuracy(row)] for row in results["rows"]]
-        return table(["data", "pairs", "accuracy"], lines)
+    swept = [spec for row in results["rows"] for key in SPEC_KEYS for spec in as_list(row["member"].get(key, ()))]
+    titled = titles([*(row["data"] for row in results["rows"]), *swept])
+    rows = [{**row, "data": titled[row["data"]]} for row in results["rows"]]
 
-    names = {row["index"]: row["member"] for row in results["rows"]}
+    def shown(key: str, value: Any) -> str:
+        return ",".join(titled[spec] for spec in as_list(value)) if key in SPEC_KEYS else str(value)
+
+    names = {row["index"]: {key: shown(key, value) for key, value in row["member"].items()} for row in rows}
+    if len(names) == 1 and not results["missing"]:
+        return table(["data", "pairs", "accuracy"], [[row["data"], f"{row['n']:,}", _accuracy(row)] for row in rows])
+
     keys = list(next(iter(names.values()), ()))
-    sets = list(dict.fromkeys(row["data"] for row in results["rows"]))
+    sets = list(dict.fromkeys(row["data"] for row in rows))
+    accuracies = {(row["index"], row["data"]): _accuracy(row) for row in rows}
     lines = [
-        [str(index), *(str(names[index][key]) for key in keys), *(_accuracy(rows.get(data)) for data in sets)]
-        for index, rows in members.items()
+        [str(index), *(name[key] for key in keys), *(accuracies.get((index, data), "") for data in sets)]
+        for index, name in names.items()
     ]
-    text = table(["member", *keys, *sets], lines)
-    means = _means_over_seeds(results["rows"], [key for key in keys if key != "seed"], sets)
+    text = table(["member", *keys, *sets], lines) if rows else ""
+    means = _means_over_seeds(rows, names, [key for key in keys if key != "seed"], sets)
     missing = missing_text(results["missing"]) if results["missing"] else ""
-    return "\n\n".join(filter(None, [text if members else "", means, missing]))
+    return "\n\n".join(filter(None, [text, means, missing]))
 
 
-def _means_over_seeds(rows: Sequence[Mapping[str, Any]], keys: Sequence[str], sets: Sequence[str]) -> str:
+def _means_over_seeds(
+    rows: Sequence[Mapping[str, Any]], names: Mapping[int, Mapping[str, str]], keys: Sequence[str], sets: Sequence[str]
+) -> str:
     groups: dict[tuple[str, ...], dict[str, list[float]]] = {}
     for row in rows:
-        setting = tuple(str(row["member"][key]) for key in keys)
+        setting = tuple(names[row["index"]][key] for key in keys)
         groups.setdefault(setting, {}).setdefault(row["data"], []).append(row["accuracy"])
     seeds = {setting: max(map(len, scores.values())) for setting, scores in groups.items()}
     if max(seeds.values(), default=0) < 2:

@@ -1,19 +1,29 @@
-"""What the selected members predict on each set: confusion matrices, accuracy by category, and sample errors."""
+"""The members that a study selected: their scores, their learning curves, and what they predict on each set."""
 
 import dataclasses
-from collections.abc import Sequence
+import json
+import math
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from rnli_jax.data.label_names import NLI_LABELS, is_nli
 from rnli_jax.evaluation import metrics
+from rnli_jax.evaluation.picking import best_member
 from rnli_jax.evaluation.statistics import Sample, interval
-from rnli_jax.reporting import cells
-from rnli_jax.reporting.document import Cell, Column, Element, Section, Table
-from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
-from rnli_jax.reporting.selection import Selection
-from rnli_jax.util.wording import counted
+from rnli_jax.reporting import cells, grouping
+from rnli_jax.reporting.document import Cell, Column, Element, Point, Section, Series, Table, XYChart
+from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
+from rnli_jax.reporting.selection import Selection, selection_set
+from rnli_jax.storage import Location
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.wording import counted, ranges
 
+_MOST_OPEN_ROWS = 12
+_CHARTS = (("train", "loss", "Training loss", "loss"), ("dev", "accuracy", "Accuracy on data.dev", "accuracy (%)"))
+_MEMBER = re.compile(rb'"member": *(\d+)')
 _SAMPLE_ERRORS = 8
 _LONGEST_SENTENCE = 600
 _NOT_FINITE = "not finite"
@@ -22,7 +32,97 @@ _NOT_FINITE = "not finite"
 Models = dict[str, Members]
 
 
-def section(run: FinishedRun, selections: Sequence[Selection]) -> Section:
+def sections(run: FinishedRun, selections: Sequence[Selection]) -> list[Section]:
+    members: list[Element] = []
+    if len(run.members) > 1:  # otherwise there was no selection, and the accuracy table already has every score
+        members = [_selected_members(run, selections), *_default_member(run), _all_members(run)]
+    return [Section("Model selection", members), _curves(run, selections), _predictions(run, selections)]
+
+
+def _default_member(run: FinishedRun) -> list[str]:
+    if run.missing or (on := selection_set(run, None, run.members)) is None:
+        return []
+    member = best_member(run.record, {member: run.rows(member)[on] for member in run.members}, run.select_by)
+    title = grouping.setting_titles(run)[member]
+    return [f"By default, predict, export and load use member {member}, {title}, which is the best on {on.label}."]
+
+
+def _selected_members(run: FinishedRun, selections: Sequence[Selection]) -> Table:
+    titles, rows = grouping.setting_titles(run), []
+    for each in selections:
+        setting, indices = titles[each.members[0]], ", ".join(ranges(each.members))
+        details = [*([setting] if setting != each.title else []), f"member{'s' * (len(each.members) > 1)} {indices}"]
+        model = Cell(each.title, None, details, "; ".join(details), fields={"setting": setting, "members": indices})
+        basis = cells.blank("none")
+        if on := each.selection_set:
+            score = run.score(each.members, on).mean(run.select_by)
+            fields = {"score": score, "candidates": each.candidates}
+            basis = Cell(on.label).annotated(f"{score:.2f}, the best of {each.candidates}", fields)
+        rows.append([cells.set_name(each.test), model, basis, *cells.scores(run.score(each.members, each.test))])
+    notes = [cells.selection_note(run.select_by)] if any(each.selection_set for each in selections) else []
+    title, header = "Selected members", ["Test set", "Model", "Selection set", *cells.SCORE_HEADER]
+    return Table("picked", title, header, rows, notes, page="open" if len(rows) <= _MOST_OPEN_ROWS else "folded")
+
+
+def _all_members(run: FinishedRun) -> Table:
+    keys, rows = [*grouping.swept_keys(run), "seed"], []
+    for member in run.members:
+        name = [cells.count(member), *(Cell(run.shown(member, key)) for key in keys)]
+        for scored, row in run.rows(member).items():
+            figures = map(cells.percent, (row["accuracy"], *row["interval"], row["majority"], row["macro_f1"]))
+            rows.append([*name, Cell(scored.label), *figures, Cell("; ".join(cells.flags(Score([row]))))])
+    header = ["Member", *keys, "Set", "Accuracy", "Low", "High", "Majority rate", "Macro-F1", "Flags"]
+    notes = ["In percent. Low and High are the ends of the accuracy's 95% interval."]
+    return Table("members", "Every member on every set", header, rows, notes, page="files")
+
+
+def _curves(run: FinishedRun, selections: Sequence[Selection]) -> Section:
+    titles: dict[int, str] = {}
+    for selection in selections:
+        titles.setdefault(selection.members[0], selection.title)
+    logged = list(_read_lines(run.folder.metrics, titles))
+    lines = sorted(filter(None, logged), key=lambda line: line["step"])
+
+    elements: list[Element] = []
+    for split, metric, title, unit in _CHARTS:
+        points: dict[int, list[Point]] = {member: [] for member in titles}
+        for line in lines:
+            if line["split"] == split and metric in line:
+                points[line["member"]].append(Point(line["epoch"], math.nan if line[metric] is None else line[metric]))
+        if series := [Series(titles[member], curve) for member, curve in points.items() if curve]:
+            elements.append(XYChart(f"curve-{split}-{metric}", title, "epoch", unit, series))
+    if elements and len(run.members) > 1:
+        elements.insert(0, "Each line is a selected setting's first seed. Losses are not comparable across methods.")
+    if selections and not elements:
+        elements.append("This run has no training log.")
+    if torn := len(logged) - len(lines):
+        elements.append(f"Skipped {counted(torn, 'line')} of metrics.jsonl that could not be read.")
+    return Section("Learning curves", elements)
+
+
+def _read_lines(path: Location, members: Collection[int]) -> Iterator[dict[str, Any] | None]:
+    """The lines of these members, with None for a line that a killed job left incomplete."""
+    try:
+        with path.open("rb") as stream:
+            for text in stream:
+                # Parsing the lines of every member of a large sweep would be most of the report's time.
+                if (match := _MEMBER.search(text)) and int(match[1]) in members:
+                    yield _parsed(text)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _parsed(text: bytes) -> dict[str, Any] | None:
+    try:
+        line = json.loads(text)
+    except ValueError:
+        return None
+    return line if isinstance(line, dict) and {"member", "split", "step", "epoch"} <= line.keys() else None
+
+
+def _predictions(run: FinishedRun, selections: Sequence[Selection]) -> Section:
     by_set: dict[ScoredSet, Models] = {}
     for selection in (each for each in selections if run.has_predictions(each.test)):
         models = by_set.setdefault(selection.test, {})
