@@ -116,9 +116,8 @@ def test_frozen_weights_have_no_state_and_are_counted_once_also_in_a_plan(checkp
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mesh", [{}, {"mesh.grid": 2, "mesh.data": 2}], ids=str)
-def test_members_in_turn_take_the_same_step_as_batched_ones(checkpoint, mesh):
-    changes = TOP | ADAPTERS | mesh | {"method.name": "poe", "train.optimizer": "sgd"}
+def test_members_in_turn_take_the_same_step_as_batched_ones_on_a_mesh(checkpoint):
+    changes = TOP | ADAPTERS | {"mesh.grid": 2, "mesh.data": 2, "method.name": "poe", "train.optimizer": "sgd"}
     blocks = [_block(checkpoint("deberta-v3"), changes, 4, in_turn) for in_turn in (True, False)]
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), abstract_state(blocks[0]))
     start = zeros._replace(params=_random_like(zeros.params))

@@ -14,6 +14,10 @@ from rnli_jax.parallel.sharing import share_work
 Carry = TypeVar("Carry")
 
 
+def _as_it_is(carry: Any, own: Any, shared: Any, result: Any) -> Any:
+    return result
+
+
 def update_members(
     function: Callable[[Carry, Any, Any], Any],
     carry: Carry,
@@ -23,7 +27,7 @@ def update_members(
     layout: Layout,
     in_turn: bool,
     needed: jax.Array,
-    finish: Callable[[Carry, Any, Any, Any], Carry] = lambda carry, own, shared, result: result,
+    finish: Callable[[Carry, Any, Any, Any], Carry] = _as_it_is,
 ) -> Carry:
     """`function(carry[m], own[m], shared)` for each member `m`, stacked again.
 
@@ -68,13 +72,16 @@ def _update_local(
         return jax.vmap(whole)(carry, own)
 
     order = jnp.argsort(~needed, stable=True)
-    _, own_part = share_work(whole, *jax.tree.map(lambda leaf: leaf[0], (carry, own)))
+    _, own_part = share_work(lambda *alone: function(*alone, shared), *jax.tree.map(lambda leaf: leaf[0], (carry, own)))
 
     def turn(place: jax.Array, carry: Any) -> Any:
         member = order[place]
         alone = jax.tree.map(lambda leaf: jax.lax.dynamic_index_in_dim(leaf, member, keepdims=False), (carry, own))
-        return jax.tree.map(
-            lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, member, 0), carry, own_part(*alone)
-        )
+        finished = functools.partial(finish, *alone, shared, own_part(*alone))
+        # The condition always holds. It keeps a CPU from fusing the reads of the stacked arrays with the writes, for
+        # which it would copy all the members' arrays in each one's turn.
+        apart = functools.partial(jax.lax.cond, needed[member], finished, lambda: alone[0])
+        new = finished() if finish is _as_it_is else jax.lax.platform_dependent(cpu=apart, default=finished)
+        return jax.tree.map(lambda leaf, new: jax.lax.dynamic_update_index_in_dim(leaf, new, member, 0), carry, new)
 
     return jax.lax.fori_loop(0, needed.sum(), turn, carry)
