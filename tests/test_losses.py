@@ -143,6 +143,6 @@ def test_gradients_are_those_of_pytorch(name):
     ],
 )
 def test_each_head_is_clipped_alone_unless_its_method_says_otherwise(name, heads, scale, expected):
-    model = {"hypothesis_encoder": np.float32(3), "classifier": np.float32(0)}
+    model = {"hypothesis_encoder": np.float32(3), "classifier": np.float32(0)}  # `Given` does not name its encoder
     clipped, _ = clip_by_group(1.0, _method(name)).update({"model": model, **heads}, ())
     assert_trees_close(clipped, {"model": {"hypothesis_encoder": 3 * scale, "classifier": 0}, **expected})

@@ -182,7 +182,7 @@ def test_method_2_refuses_a_model_that_does_not_say_that_it_encodes_apart():
 
 def _checksum():
     plugins.load("mine.py")
-    sys.modules.pop("my_helper")
+    sys.modules.pop("my_helper", None)
     return components.find("method", "label_smoothing").plugin.checksum
 
 
@@ -195,6 +195,51 @@ def test_the_checksum_covers_the_modules_beside_it_but_not_the_config():
     assert _checksum() == first
     write("def half(x):\n    return x / 3.0", "my_helper.py")
     assert _checksum() != first
+
+
+@pytest.mark.parametrize(
+    "use", ["from my_helper import SCALE\n{}", "{}\nimport my_helper", "{}\ndef f():\n import my_helper"]
+)
+def test_it_covers_any_form_of_import(use):
+    write(use.format(SMOOTHING))
+    checksums = set()
+    for text in ("SCALE = 1", "SCALE = -1"):
+        write(text, "my_helper.py")
+        checksums.add(_checksum())
+    assert len(checksums) == 2
+
+
+def test_it_covers_code_that_has_no_file_and_leaves_out_a_script_s_main_block():
+    def checksum(source, name):
+        forget_plugins()
+        exec(compile(source, name, "exec"), {"__name__": "script"})
+        return components.find("method", "label_smoothing").plugin.checksum
+
+    assert checksum(SMOOTHING, "<string>") != checksum(SMOOTHING.replace("1 - ", "2 - "), "<string>")
+    scripts = (f"{SMOOTHING}\nif __name__ == '__main__':\n    epochs = {epochs}" for epochs in (1, 20))
+    assert len({checksum(source, write(source)) for source in scripts}) == 1
+
+
+MILD = """
+from rnli_jax import EnsembleMethod, Key, register
+
+@register("mild")
+class Mild(EnsembleMethod):
+    keys = {"method.alpha": Key(0.25, traced=True)}
+    main_loss = None
+"""
+
+
+def test_a_method_joins_the_comparison_with_its_own_default_and_not_an_inherited_one():
+    plugins.load(write(MILD))
+    members = members_of("compare:small", {}, ["method.name=baseline,mild"])
+    assert sorted((each["method.alpha"], each["method.beta"]) for each in members) == [(0, 0)] * 3 + [(0.25, 1)] * 3
+
+
+def test_a_method_that_joins_a_grid_is_not_repeated_for_strengths_that_it_does_not_read():
+    plugins.load(write(SMOOTHING))
+    members = members_of("cross_validation", {"method.name": "label_smoothing"})
+    assert len(members) == 2 * 3  # folds and seeds
 
 
 def test_a_launcher_s_jobs_need_none_of_its_files():

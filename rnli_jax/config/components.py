@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rnli_jax.config import plugins
 from rnli_jax.config.key import Key
 from rnli_jax.config.keys import KEYS
-from rnli_jax.config.plugins import Plugin
+from rnli_jax.config.plugin_source import Plugin
 from rnli_jax.util.errors import UserError, suggest
 from rnli_jax.util.settings import Settings
 
@@ -60,7 +60,7 @@ def register(name: str) -> Callable[[_Class], _Class]:
         raise UserError(f'register takes a name of letters, digits and _, as in @register("my_loss"), not {name!r}.')
     caller = inspect.currentframe().f_back  # type: ignore[union-attr]
     assert caller is not None
-    place = caller.f_code.co_filename, caller.f_lineno, caller.f_globals
+    plugin = None if caller.f_globals["__name__"].startswith("rnli_jax.") else Plugin.of(caller)
 
     def decorate(cls: Any) -> Any:
         if getattr(cls, "kind", None) not in _TRAINED:
@@ -71,8 +71,7 @@ def register(name: str) -> Callable[[_Class], _Class]:
         keys = {name: key for each in ancestors for name, key in each.get("keys", {}).items()}
         for key_name, key in keys.items():
             _check_declaration(cls.kind, name, key_name, key)
-        presets = _merged_presets((each.get("presets", {}) for each in ancestors), keys)
-        plugin = None if cls.__module__.startswith("rnli_jax.") else Plugin.of(*place)
+        presets = _merged_presets(ancestors, keys)
         add(Component(cls.kind, name, cls, str(vars(cls).get("title") or name), keys, presets, plugin))
         return cls
 
@@ -92,15 +91,17 @@ def _check_declaration(kind: str, component: str, name: str, key: Key) -> None:
             raise UserError(f"{name} is already {declared}. Declare it in the same way, or choose another name.")
 
 
-def _merged_presets(tables: Iterable[Mapping[str, Settings]], keys: Mapping[str, Key]) -> dict[str, dict[str, Any]]:
+def _merged_presets(ancestors: Iterable[Mapping[str, Any]], keys: Mapping[str, Key]) -> dict[str, dict[str, Any]]:
     known, merged = {**KEYS, **keys}, {preset: dict[str, Any]() for preset in PRESETS}
-    for preset, values in (item for table in tables for item in table.items()):
-        if preset not in PRESETS:
-            raise UserError(f"There is no preset called {preset}. {suggest(preset, PRESETS)}")
-        for name, value in values.items():
-            if name not in known:
-                raise UserError(f"There is no config key called {name}. {suggest(name, known)}")
-            merged[preset][name] = known[name].checked(name, value)
+    for attributes in ancestors:
+        redeclared = attributes.get("keys", {})  # whose new default outranks an inherited preset
+        merged = {preset: {key: own[key] for key in own if key not in redeclared} for preset, own in merged.items()}
+        for preset, values in attributes.get("presets", {}).items():
+            if preset not in PRESETS:
+                raise UserError(f"There is no preset called {preset}. {suggest(preset, PRESETS)}")
+            if unknown := [name for name in values if name not in known]:
+                raise UserError(f"There is no config key called {unknown[0]}. {suggest(unknown[0], known)}")
+            merged[preset] |= {name: known[name].checked(name, value) for name, value in values.items()}
     return merged
 
 

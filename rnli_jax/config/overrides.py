@@ -7,6 +7,7 @@ from typing import Any
 
 from rnli_jax.config import components, sweeps
 from rnli_jax.config.experiment import Experiment, conflict, resolved
+from rnli_jax.config.keys import KEYS
 from rnli_jax.config.presets import layered, preset_defaults
 from rnli_jax.config.sweeps import Sweep
 from rnli_jax.util import console
@@ -56,10 +57,14 @@ def _swept(sweep: Sweep) -> set[str]:
     return set(itertools.chain(*sweep))
 
 
+def _study(chosen: Settings) -> Any:
+    return components.find("study", chosen.get("report.study", KEYS["report.study"].default)).value
+
+
 def _scored_sets(chosen: Settings) -> dict[str, Any]:
     """The file's went with its training set. A study's targets stay, after the new data's own test set."""
     settings = {**preset_defaults(chosen["preset"]), **chosen}
-    if not components.find("study", settings["report.study"]).value.keeps_targets:
+    if not _study(chosen).keeps_targets:
         return dict(_SCORED_SETS)
     tests = tuple(dict.fromkeys([AUTO, *settings["data.test"]]))
     return {**_SCORED_SETS, "data.select": settings["data.select"], "data.test": tests}
@@ -106,14 +111,22 @@ def _crossed(chosen: Settings, sweep: Sweep, fixed: Settings, axes: Axes, replac
 
 
 def _with_methods(chosen: Settings, sweep: Sweep, names: Sequence[str]) -> Sweep:
-    """Each method's own members of the file's sweep, since strengths do not carry over. One that has none gets all."""
+    """Each method's own members of the file's sweep. One that has none takes over all, with the keys that it reads."""
     own = [overrides.get("method.name", chosen["method.name"]) for overrides in sweep]
     wanted = [method == name or name not in own for method in own for name in names]
-    return sweeps.only(sweeps.grid({"method.name": names}, over=sweep), wanted)
+    shares_strengths = _study(chosen).shares_strengths
+
+    def taken_over(overrides: Settings) -> dict[str, Any]:
+        keys = [key for key in overrides if key.startswith("method.") and key != "method.name"]
+        dropped = components.unread_method_keys({**chosen, **overrides}, keys) if shares_strengths else keys
+        return {key: value for key, value in overrides.items() if key not in dropped}
+
+    members = sweeps.only(sweeps.grid({"method.name": names}, over=sweep), wanted)
+    return [each if each["method.name"] in own else taken_over(each) for each in members]
 
 
 def _without_repeats(experiment: Experiment) -> Experiment:
-    """A method that takes over the baseline's members brings values to them, which another member may have too."""
+    """A method that takes over other members brings values to them, which may make two of them the same."""
     firsts: dict[tuple[Any, ...], int] = {}
     members = (tuple({**experiment.config, **overrides}.values()) for overrides in experiment.sweep)
     is_first = [firsts.setdefault(values, index) == index for index, values in enumerate(members)]

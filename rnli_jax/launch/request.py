@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from rnli_jax.config import components
 from rnli_jax.config.files import from_flags
-from rnli_jax.config.keys import KEYS
-from rnli_jax.config.plugins import Plugin
+from rnli_jax.config.plugin_source import Plugin
 from rnli_jax.experiment.planning import shard_numbers
 from rnli_jax.runs.record import Record
 from rnli_jax.util.errors import UserError
@@ -58,10 +57,13 @@ class SweepRequest:
 
 
 def plugins_of(record: Record) -> list[Plugin]:
-    """Those of the components that the run uses, or that declare one of its keys."""
-    used = (each for each in components.registered() if each.name in record.components.get(each.kind, ()))
-    declaring = (each for each in components.registered() if record.config.keys() & each.keys.keys() - KEYS.keys())
-    return list({each.plugin.checksum: each.plugin for each in (*used, *declaring) if each.plugin}.values())
+    """Those that the run uses, and any other that can be copied, since a run to start from may need it."""
+    needed = {
+        each.plugin.checksum: each.plugin
+        for each in components.registered()
+        if each.plugin and (each.plugin.sources() or each.name in record.components.get(each.kind, ()))
+    }
+    return list(needed.values())
 
 
 def config_text(record: Record, config: Settings, sweep: Sequence[Settings]) -> str:

@@ -23,6 +23,7 @@ def word_counts(tokens: Tokens) -> Array:
 class Bag(PairModel):
     title = "Bag of words"
     size_key = "model.classifier"
+    hypothesis_module = "hypothesis_encoder"
     encodes_apart = pooled = tiny_products = True
     trains_words = True
 

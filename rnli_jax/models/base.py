@@ -59,8 +59,8 @@ class PairModel(Configured):
     # Whether its products are too small for XLA to share among a CPU's cores.
     tiny_products: ClassVar[bool] = False
     drops_before_output: ClassVar[bool] = True
-    # The submodule whose gradient is clipped together with an adversary's.
-    hypothesis_module: ClassVar[str] = "hypothesis_encoder"
+    # The submodule whose gradient counts in an adversary's norm. By default, all but the classifier.
+    hypothesis_module: ClassVar[str | None] = None
 
     @staticmethod
     def featurizer() -> type[Featurizer]:
@@ -136,10 +136,9 @@ class PairModel(Configured):
 
 
 class SharedEncoder(PairModel):
-    """A model that encodes each sentence alone, with the same weights, in a submodule called `encoder`."""
+    """A model that encodes each sentence alone, with the same weights."""
 
     encodes_apart = True
-    hypothesis_module = "encoder"
 
     @abc.abstractmethod
     def encode(self, sides: Sequence[Tokens]) -> list[Encoding]:

@@ -31,6 +31,7 @@ class BiLSTMMax(SharedEncoder):
         }
     }
     pooled = True
+    hypothesis_module = "encoder"
     trains_words = True
     drops_before_output = False
 

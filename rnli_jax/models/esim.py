@@ -67,6 +67,7 @@ class ESIM(SharedEncoder):
             "train.min_learning_rate": 2e-6,  # the eighth halving
         },
     }
+    hypothesis_module = "encoder"
     trains_words = True
     # Whether the dropout before a BiLSTM drops the same features at every place of a sentence.
     one_mask_over_time: ClassVar[bool] = False

@@ -35,6 +35,7 @@ class InferSent(PairModel):
     keys = {"model.pooling": POOLING, "model.twin_start": Key(False)}
     presets = {"demo": {"model.twin_start": True}, "small": {"model.twin_start": True}}
     tunable_keys = ("model.twin_start",)
+    hypothesis_module = "hypothesis_encoder"
     encodes_apart = pooled = True
 
     def setup(self) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax
 
 from rnli_jax.config.components import traced_keys
+from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import memory
 from rnli_jax.plan import compilers
 from rnli_jax.plan.machine import Hardware
@@ -116,7 +117,8 @@ class Planner:
         key = tuple(value for name, value in settings.items() if name not in traced)
         if key not in self._profiles:
             train, classes, assumptions = stand_in(settings, self._inherited.get(settings["train.init_from"], 0))
-            self._profiles[key] = GroupProfile(Block([settings], classes, train, self.machine.devices), assumptions)
+            check_plugins_trace(block := Block([settings], classes, train, self.machine.devices))
+            self._profiles[key] = GroupProfile(block, assumptions)
         return self._profiles[key]
 
     def blocks(self, members: Sequence[Settings]) -> list[Block]:

@@ -47,11 +47,11 @@ def _was_default(key: str, old: Settings, new: Settings, wanted: Record) -> bool
     schedules = components.find("model", new["model.name"]).value.schedules_by_width(new).values()
     if is_default and any(each.get(key) == old[key] for each in schedules):
         return True
+    # A model or a method that was named in a sweep, or by assignment, did not bring its values.
+    if wanted.revision < 2 and is_default and old[key] in (wanted.config[key], preset_defaults(new["preset"])[key]):
+        return True
     if wanted.revision:
         return False
-    # A model or a method that was named in a sweep, or by assignment, did not bring its values.
-    if is_default and old[key] in (wanted.config[key], preset_defaults(new["preset"])[key]):
-        return True
     if key in ("data.select", "data.test"):  # a study lost its targets when it was given other training data
         return components.find("study", new["report.study"]).value.keeps_targets and old[key] in ((), (AUTO,))
     change = key, old[key], new[key]

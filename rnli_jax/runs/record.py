@@ -86,7 +86,8 @@ class Record:
         late: Those that it took out at first, and that came later, in that order.
         machine: What the run was started on.
         precisions: What a value of `model.precision` stands for in this run, where that is another value.
-        revision: Of the defaults and of how data is cut. It is 0 for a run that format 1's first release started.
+        revision: Of the defaults and of how data is cut. It is 0 for a run of commit 14bc65c, and 1 until
+            settings had one order.
         components: Those that its members use.
         pinned, chosen: As in the `Experiment`. They are not stored.
     """
@@ -101,7 +102,7 @@ class Record:
     machine: str = ""
     precisions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     late: Sequence[str] = ()
-    revision: int = 1
+    revision: int = 2
     components: Declarations = dataclasses.field(default_factory=lambda: UNRECORDED)
     pinned: frozenset[str] = frozenset()
     chosen: frozenset[tuple[str, str]] = frozenset()

@@ -7,8 +7,15 @@ import jax.numpy as jnp
 import optax
 
 from rnli_jax.methods.base import Method
+from rnli_jax.models.base import PairModel
 
 _B1, _B2 = 0.9, 0.999
+
+
+def _hypothesis_encoder(parts: dict[str, Any], model: PairModel) -> Any:
+    if model.hypothesis_module:
+        return parts[model.hypothesis_module]
+    return {name: part for name, part in parts.items() if name != "classifier"}
 
 
 def clip_by_group(max_norm: float, method: Method) -> optax.GradientTransformation:
@@ -23,7 +30,7 @@ def clip_by_group(max_norm: float, method: Method) -> optax.GradientTransformati
 
     def update(gradients: dict[str, Any], params: Any) -> dict[str, Any]:
         together = {name: part for name, part in gradients.items() if name in ("model", *method.clipped_with_model)}
-        encoder = gradients["model"].get(method.model.hypothesis_module) if method.clips_with_encoder else None
+        encoder = _hypothesis_encoder(gradients["model"], method.model) if method.clips_with_encoder else None
         return clipped(together) | {
             name: clipped(part, encoder) for name, part in gradients.items() if name not in together
         }

@@ -123,7 +123,7 @@ def _setup(run: FinishedRun) -> _Setup:
     return _Setup(run, baselines, hypothesis_only, grids, _Subset.all_of(run, source), hard)
 
 
-@register("compare", keeps_targets=True)
+@register("compare", keeps_targets=True, shares_strengths=False)
 def study(run: FinishedRun) -> Findings:
     setup = _setup(run)
     hard = setup.hard.whole

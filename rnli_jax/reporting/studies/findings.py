@@ -37,11 +37,13 @@ class Study(NamedTuple):
 
     Attributes:
         keeps_targets: Whether its config's scored sets stay when a flag gives it other training data.
+        shares_strengths: Whether a method that a flag adds is swept over the strengths of those in its config.
         printed: Whether its main tables go to the terminal, in place of the usual table of results.
     """
 
     findings: StudyFunction
     keeps_targets: bool = False
+    shares_strengths: bool = True
     printed: bool = True
 
 
