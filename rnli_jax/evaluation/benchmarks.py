@@ -9,7 +9,7 @@ from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.label_names import class_indices, is_nli
 from rnli_jax.data.named import find_split
 from rnli_jax.data.pairs import Pairs
-from rnli_jax.data.sources import load_dataset
+from rnli_jax.data.sources import load_dataset, selection_split
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
@@ -25,8 +25,8 @@ def _test_sets(classes: Sequence[str]) -> list[str]:
         f"{name}:{split}"
         for name, corpus in CORPORA.items()
         if (is_nli(classes) if is_nli(corpus.labels) else -1 not in class_indices(corpus.labels, classes))
-        for split, each in corpus.splits.items()
-        if each.selected_on
+        for split in corpus.splits
+        if selection_split(f"{name}:{split}")  # which only a test set has
     ]
 
 

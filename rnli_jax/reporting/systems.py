@@ -16,9 +16,8 @@ from rnli_jax.evaluation.systems_folder import SystemsFolder
 from rnli_jax.reporting import cells
 from rnli_jax.reporting.document import Cell, Element, Finding, Header, Report, Section, Table, grouped
 from rnli_jax.reporting.finished import Score, scored_sets
-from rnli_jax.reporting.names import shortener
 from rnli_jax.reporting.report import write_files
-from rnli_jax.reporting.titles import titles
+from rnli_jax.reporting.titles import shortener, titles
 from rnli_jax.util.wording import counted, listed, span
 
 _HEURISTIC = "heuristic"
