@@ -27,10 +27,10 @@ from rnli_jax.parallel.sharing import same_for_all_members, share_work
 from rnli_jax.plan.stand_ins import stand_in
 from rnli_jax.plan.timing import StepCost
 from rnli_jax.runs.record import Record
-from rnli_jax.training.arguments import abstract_arguments, abstract_state
+from rnli_jax.training.arguments import abstract_arguments, abstract_state, hyperparams
 from rnli_jax.training.operations import count_products
 from tests.checkpoints import CLASSES, PAIRS, dataset_of, edit_json, their_logits, write_checkpoint
-from tests.support import assert_trees_close, run_step, tiny_block, tiny_config, tiny_settings, write_pairs
+from tests.support import assert_trees_close, member, run_step, tiny_block, tiny_config, tiny_settings, write_pairs
 
 TOP, ADAPTERS = {"model.train_layers": 2}, {"model.lora_rank": 2}
 SETTINGS = {"model.name": "transformer", "model.classifier": (), "method.name": "baseline"}
@@ -124,6 +124,19 @@ def test_members_in_turn_take_the_same_step_as_batched_ones_on_a_mesh(checkpoint
     in_turn, batched = (run_step(block, start, next(block.batcher.batches()))[0] for block in blocks)
     assert in_turn.steps.tolist() == [1] * 4
     assert_trees_close(in_turn, batched)
+
+
+@pytest.mark.slow
+def test_all_of_deberta_has_nearly_the_same_gradients_in_bfloat16(checkpoint):
+    def gradients(precision):
+        block = _block(checkpoint("deberta-v2"), {"model.precision": precision})
+        state = block.shapes.state._replace(params=_random_like(block.shapes.state.params), optimizer=None, steps=0)
+        arguments = state._replace(diverged=False), member(hyperparams(block)), next(block.batcher.batches()).static()
+        return list(map(np.ravel, jax.tree.leaves(jax.jit(block.learner.gradients)(*arguments, block.table)[2])))
+
+    exact, mixed = gradients("float32"), np.concatenate(gradients("bfloat16"))
+    assert all(leaf.any() for leaf in exact)
+    assert 1e-4 < np.linalg.norm(mixed - np.concatenate(exact)) / np.linalg.norm(mixed) < 0.1
 
 
 @pytest.mark.parametrize(

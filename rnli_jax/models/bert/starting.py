@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rnli_jax.config import components
 from rnli_jax.data.label_names import class_indices
 from rnli_jax.models.bert.checkpoint import PretrainedEncoder
 from rnli_jax.models.bert.head import order_advice
@@ -20,7 +21,7 @@ def starting_weights(source: PretrainedEncoder, settings: Settings, classes: Seq
 
 
 def _kept_head(source: PretrainedEncoder, settings: Settings, classes: Sequence[str]) -> Weights:
-    if not source.outputs:
+    if not (source.outputs and components.find("method", settings["method.name"]).value.reads_premise):
         return {}
     rows, afresh = class_indices(classes, source.classes), f"The head of {source.name} starts afresh, since"
     if not source.classes and source.outputs == len(classes):
