@@ -14,13 +14,12 @@ from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_p
 from rnli_jax import UserError
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.labels import to_classes
-from rnli_jax.evaluation.batches import joined_batches
+from rnli_jax.evaluation.batches import EMPTY, joined_batches, packed_batches
 from rnli_jax.evaluation.pretrained import PretrainedClassifier
 from rnli_jax.models.bert.architecture import BertConfig
 from rnli_jax.models.bert.featurizer import BertFeaturizer
 from rnli_jax.models.bert.relative import distance_rows
 from tests.checkpoints import CLASSES, KINDS, PAIRS, dataset_of, edit_json, their_inputs, their_logits, write_checkpoint
-from tests.support import random_pairs
 
 MINI_LM, DEBERTA = "cross-encoder/nli-MiniLM2-L6-H768", "cross-encoder/nli-deberta-v3-xsmall"
 
@@ -144,14 +143,18 @@ def test_another_family_is_named_before_its_weights_are_fetched(kind, title, tmp
     assert fetched == ["config.json"]
 
 
-def test_joined_batches_hold_each_pair_once_in_few_shapes_with_little_padding():
-    data = random_pairs(4000, longest=60)
-    lengths = data.premises.lengths + data.hypotheses.lengths
-    batches = list(joined_batches(data.premises, data.hypotheses, lengths, 4096, 1))
-    assert sorted(np.concatenate([rows for rows, *_ in batches])) == list(range(4000))
-    assert all(lengths[rows].max() <= premise.shape.width for rows, premise, _ in batches)
-    assert len({premise.shape for _, premise, _ in batches}) <= 12
-    assert sum(premise.positions.size for _, premise, _ in batches) < 1.15 * lengths.sum()
+@pytest.mark.parametrize(
+    ("batches", "shapes", "padding"),
+    [(functools.partial(joined_batches, accelerated=False), 12, 0.15), (packed_batches, 1, 0.03)],
+)
+def test_joined_batches_hold_each_pair_once_in_few_shapes_with_little_padding(batches, shapes, padding):
+    lengths = np.random.default_rng(0).integers(3, 60, (2, 4000)).sum(axis=0)
+    found = [(slots.reshape(-1, joining.pairs), joining) for slots, joining in batches(lengths, 1024, 2)]
+    assert sorted(np.concatenate([slots[slots != EMPTY] for slots, _ in found])) == list(range(4000))
+    assert all((lengths[slots] * (slots != EMPTY)).sum(axis=1).max() <= each.width for slots, each in found)
+    assert all(len(slots) % 2 == 0 for slots, _ in found)
+    assert len({each for _, each in found}) <= shapes
+    assert sum(len(slots) * each.width for slots, each in found) < (1 + padding) * lengths.sum()
 
 
 @pytest.fixture

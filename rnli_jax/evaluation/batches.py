@@ -1,5 +1,6 @@
 """Batches for scoring. They have a few fixed shapes, and little padding, since their order is free."""
 
+import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from rnli_jax.data import batching
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.shapes import Shape, round_up
+from rnli_jax.models.base import Joining
 
 NARROWEST = 8
 _PLACES_A_WORD = 4
@@ -16,6 +18,13 @@ _PLACES_A_WORD = 4
 _PAIR_WIDTHS = (16, 12)
 # About how many places an encoder of BERT's size scores on a CPU in the time that a new shape takes to compile.
 _PLACES_A_COMPILATION = 2048
+# Wide enough for a few pairs, and narrow enough that attention costs little beside the dense layers.
+_PACKED_WIDTH = 128
+_PLACES_A_SLOT = 12
+EMPTY = -1
+
+# For each batch, the data set's row in each of its slots, or `EMPTY`, and how they fit.
+_JoinedBatches = Iterator[tuple[NDArray[np.intp], Joining]]
 
 
 def distinct(sentences: Ragged) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -74,22 +83,13 @@ def _joined_width(length: int, accelerated: bool) -> int:
     return max(power, 4 * NARROWEST) if accelerated else round_up(length, max(power // 8, NARROWEST))
 
 
-def joined_batches(
-    premises: Ragged,
-    hypotheses: Ragged,
-    lengths: NDArray[np.int32],
-    places: int,
-    multiple: int,
-    accelerated: bool = False,
-) -> Iterator[tuple[NDArray[np.intp], Tokens, Tokens]]:
-    """As `pair_batches`, for a model that joins each pair into a sequence of these lengths.
+def joined_batches(lengths: NDArray[np.int32], places: int, multiple: int, accelerated: bool) -> _JoinedBatches:
+    """For a model that joins each pair into a sequence of these lengths.
 
-    Both sides are as wide as the batch's sequences. Longest first, each batch is filled with the next pairs, so only
-    the last has empty rows. A narrower shape is taken only where it saves more than compiling it costs.
+    Longest first, each batch is filled with the next pairs, so only the last has empty slots. A narrower shape is
+    taken only where it saves more than compiling it costs.
     """
     order = np.argsort(-lengths, kind="stable")
-    # With a wide encoder a CPU gains nothing from a larger batch, and a small one holds pairs of more like length.
-    places = places if accelerated else places // 4
     start = width = 0
     while start < len(order):
         narrowest = _joined_width(int(lengths[order[start]]), accelerated)
@@ -97,9 +97,32 @@ def joined_batches(
             saved = (width - narrowest) * np.count_nonzero(lengths[order[start:]] > narrowest // 2)
             width = narrowest if not width or saved > _PLACES_A_COMPILATION else width
         size = round_up(max(places // width, 1), multiple)
-        rows, shape = order[start : start + size], Shape(width, capacity=size * width)
-        premise, hypothesis = (
-            batching.pad(batching.compact(side, rows), size, shape) for side in (premises, hypotheses)
-        )
-        yield rows, premise.static(), hypothesis.static()
+        rows = order[start : start + size]
+        yield np.pad(rows, (0, size - len(rows)), constant_values=EMPTY), Joining(width)
         start += size
+
+
+def packed_batches(lengths: NDArray[np.int32], places: int, multiple: int) -> _JoinedBatches:
+    """For a model that also packs pairs. Each sequence takes the longest pair that fits, until none does."""
+    waiting = np.argsort(lengths, kind="stable").tolist()
+    sizes = lengths[waiting].tolist()
+    while waiting:
+        width = max(1 << (sizes[-1] - 1).bit_length(), min(_PACKED_WIDTH, places))
+        slots = np.full((round_up(max(places // width, 1), multiple), width // _PLACES_A_SLOT), EMPTY)
+        for own in slots:
+            room = width
+            for slot in range(len(own)):
+                if (found := bisect.bisect_right(sizes, room) - 1) < 0:
+                    break
+                own[slot], room = waiting.pop(found), room - sizes.pop(found)
+        yield slots.ravel(), Joining(width, slots.shape[1])
+
+
+def slot_tokens(sentences: Ragged, slots: NDArray[np.intp], width: int) -> Tokens:
+    """One side of such a batch. An empty slot has length zero."""
+    tokens = batching.pad(
+        batching.compact(sentences, slots[slots != EMPTY]), len(slots), Shape(width, len(slots) * width)
+    )
+    # The padding rows are last, and there is one for each empty slot.
+    order = np.argsort(np.argsort(slots == EMPTY, kind="stable"))
+    return tokens._replace(positions=tokens.positions[order], lengths=tokens.lengths[order]).static()

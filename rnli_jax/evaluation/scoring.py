@@ -18,10 +18,19 @@ from numpy.typing import NDArray
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.encoding import Encoded, WordTable
 from rnli_jax.data.shapes import round_up
-from rnli_jax.evaluation.batches import NARROWEST, distinct, joined_batches, pair_batches, sentence_batches
+from rnli_jax.evaluation.batches import (
+    EMPTY,
+    NARROWEST,
+    distinct,
+    joined_batches,
+    packed_batches,
+    pair_batches,
+    sentence_batches,
+    slot_tokens,
+)
 from rnli_jax.methods.base import Method
 from rnli_jax.methods.building import traced_values
-from rnli_jax.models.base import Encoding, frozen_variables
+from rnli_jax.models.base import Encoding, Joining, frozen_variables
 from rnli_jax.models.configured import TRACED
 from rnli_jax.parallel import capacity
 from rnli_jax.parallel.members import update_members
@@ -41,10 +50,10 @@ _Batches = Iterator[tuple[NDArray[np.intp], Array]]
 
 
 def _apply(
-    method: Method, name: str, variables: Any, table: WordTable, *arguments: Any, width: int | None = None
+    method: Method, name: str, variables: Any, table: WordTable, *arguments: Any, joining: Joining | None = None
 ) -> Any:
     with method.model.precision():
-        return method.apply({**variables, **frozen_variables(table, width)}, *arguments, method=name)
+        return method.apply({**variables, **frozen_variables(table, joining)}, *arguments, method=name)
 
 
 def held_bytes(method: Method, variables: Any, table: WordTable) -> int:
@@ -93,11 +102,11 @@ class Scorer:
 
         return self._each_member(needed)(predict, self._no_logits(needed, shared[1]), (held, variables), shared)
 
-    def _predict_whole_pairs(self, joined_width: int | None, variables: Any, needed: Array, *shared: Any) -> Array:
+    def _predict_whole_pairs(self, joining: Joining | None, variables: Any, needed: Array, *shared: Any) -> Array:
         def predict(_: Array, variables: Any, shared: tuple[Tokens, Tokens, WordTable]) -> Array:
             premises, hypotheses, table = shared
             encoded = self._apply("encode_premise", variables, table, premises)
-            return _apply(self._method, "predict", variables, table, encoded, hypotheses, width=joined_width)
+            return _apply(self._method, "predict", variables, table, encoded, hypotheses, joining=joining)
 
         return self._each_member(needed)(predict, self._no_logits(needed, shared[0]), variables, shared)
 
@@ -125,22 +134,28 @@ class Scorer:
             batches = itertools.chain(score(variables, needed, data, table, places), [None])
             # A batch is fetched once the next is under way.
             for (rows, output), _ in itertools.pairwise(batches):  # type: ignore[misc]
-                logits[:, rows] = fetch(output)[: len(wanted), : len(rows)]
-                bar.update(len(rows))
+                filled = np.flatnonzero(rows != EMPTY)
+                logits[:, rows[filled]] = fetch(output)[: len(wanted), filled]
+                bar.update(len(filled))
         return logits
 
     def _score_whole_pairs(
         self, variables: Any, needed: Array, data: Encoded, table: WordTable, places: int
     ) -> _Batches:
-        layout, sides = self._layout, (data.premises, data.hypotheses)
-        lengths = self._method.model.joined_lengths(*(side.lengths for side in sides))
-        if lengths is None:
-            batches = pair_batches(*sides, places, layout.data)
+        for rows, joining, *tokens in self._whole_batches(data, places):
+            yield rows, self._predict_whole(joining, variables, needed, *map(self._layout.put_tokens, tokens), table)
+
+    def _whole_batches(self, data: Encoded, places: int) -> Iterator[tuple[Any, ...]]:
+        layout, model, sides = self._layout, self._method.model, (data.premises, data.hypotheses)
+        if (lengths := model.joined_lengths(*(side.lengths for side in sides))) is None:
+            return ((rows, None, *tokens) for rows, *tokens in pair_batches(*sides, places, layout.data))
+        if not layout.is_accelerated:  # such an encoder is wide, and keeps a CPU busy with a smaller batch
+            places //= 4
+        if model.packs_pairs:
+            batches = packed_batches(lengths, places, layout.data)
         else:
-            batches = joined_batches(*sides, lengths, places, layout.data, layout.is_accelerated)
-        for rows, *tokens in batches:
-            width = None if lengths is None else tokens[0].shape.width
-            yield rows, self._predict_whole(width, variables, needed, *map(layout.put_tokens, tokens), table)
+            batches = joined_batches(lengths, places, layout.data, layout.is_accelerated)
+        return ((slots, each, *(slot_tokens(side, slots, each.width) for side in sides)) for slots, each in batches)
 
     def _score_sides_apart(
         self, variables: Any, needed: Array, data: Encoded, table: WordTable, places: int

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -25,9 +25,16 @@ from rnli_jax.util.settings import Settings
 Encoding = Any
 
 
-def frozen_variables(table: WordTable, joined_width: int | None = None) -> dict[str, Any]:
+class Joining(NamedTuple):
+    """How a scoring batch's pairs fit: each run of so many `pairs`, joined end to end, is within `width` tokens."""
+
+    width: int
+    pairs: int = 1
+
+
+def frozen_variables(table: WordTable, joining: Joining | None = None) -> dict[str, Any]:
     """The variables that hand a data set's word vectors to a method's model, apart from the weights."""
-    return {"frozen": {"model": {**table._asdict(), "joined_width": joined_width}}}
+    return {"frozen": {"model": {**table._asdict(), "joining": joining}}}
 
 
 class PairModel(Configured):
@@ -111,9 +118,14 @@ class PairModel(Configured):
         """If it reads a pair as one sequence, the lengths of those. Scoring then batches the pairs by them."""
         return None
 
-    def joined_width(self) -> int | None:
-        """No less than any of the batch's `joined_lengths`, if that is known."""
-        return self.get_variable("frozen", "joined_width")
+    @property
+    def packs_pairs(self) -> bool:
+        """Whether it can read several joined pairs as one sequence, which leaves scoring almost no padding."""
+        return False
+
+    def joining(self) -> Joining | None:
+        """That of the batch, in scoring, for a model with `joined_lengths`."""
+        return self.get_variable("frozen", "joining")
 
     def word_table(self) -> WordTable:
         return WordTable(*(self.get_variable("frozen", field) for field in WordTable._fields))

@@ -33,6 +33,9 @@ class Sequences(NamedTuple):
     segments: Array  # (batch, width)
     lengths: Array
     longest: Array | None  # as in `Tokens`
+    # Where each holds several: for each token, which of them it belongs to, and its position in that.
+    owners: Array | None = None
+    positions: Array | None = None
 
 
 def join(premise: Sequences, hypothesis: Sequences, limit: int, separators: int) -> Sequences:
@@ -50,13 +53,28 @@ def join(premise: Sequences, hypothesis: Sequences, limit: int, separators: int)
     return Sequences(rows, second.astype(jnp.int32), lengths, None if premise.longest is None else lengths.max())
 
 
+def pack(sequences: Sequences, count: int, width: int) -> Sequences:
+    """Each run of `count` sequences, the empty ones last, as one of `width` tokens. Their opening tokens come first."""
+    own_width = sequences.rows.shape[1]
+    is_real = jnp.arange(own_width) < sequences.lengths[:, None]
+    ranks = jnp.where(is_real, jnp.arange(own_width) > 0, 2).reshape(-1, count * own_width)
+    order = jnp.argsort(ranks, axis=1, stable=True)[:, :width]
+    rows, segments, is_real = (
+        jnp.take_along_axis(each.reshape(ranks.shape), order, axis=1)
+        for each in (sequences.rows, sequences.segments, is_real)
+    )
+    owners, positions = jnp.divmod(order, own_width)
+    return Sequences(rows, segments, is_real.sum(axis=1), None, owners, positions)
+
+
 def _embed(weights: Weights, sequences: Sequences, architecture: BertConfig) -> Array:
     states = weights["words"].at[sequences.rows.T].get(mode="promise_in_bounds")
     if "segments" in weights:
         first, second = weights["segments"][0], weights["segments"][int(architecture.marks_segments)]
         states += jnp.where(sequences.segments.T[..., None], second, first)
     if "positions" in weights:
-        states += weights["positions"][architecture.first_position :][: len(states), None]
+        table = weights["positions"][architecture.first_position :]
+        states += table[: len(states), None] if sequences.positions is None else table[sequences.positions.T]
     return layer_norm(weights["embedding_norm"], states, architecture.layer_norm_eps)
 
 
@@ -92,8 +110,8 @@ class Encoder(nn.Module):
             for name, new in initializers(self.architecture, self.tuning).items()
         }
 
-    def __call__(self, sequences: Sequences, frozen: Weights | None = None) -> Array:
-        """`frozen` is the whole pretrained encoder, unless all of it is trained."""
+    def __call__(self, sequences: Sequences, frozen: Weights | None = None, packed: int = 1) -> Array:
+        """`frozen` is the whole pretrained encoder, unless all of it is trained. `packed` is `pack`'s count."""
         sizes, trained = self.architecture, {name: part.value for name, part in self.parts.items()}
         inputs = jax.tree.map(jnp.asarray, frozen or trained)
         first, last = self.tuning.first_layer(sizes), sizes.num_hidden_layers - 1
@@ -118,7 +136,7 @@ class Encoder(nn.Module):
         if "layers" in trained:
             states = _scan(trained_layer, states, range(first, last), by_depth(trained["layers"]), layer_seeds)
         top = with_adapters(inputs["last_layer"], trained["last_layer"]) if self.tuning.rank else trained["last_layer"]
-        (opening,) = layer(top, states, last, last_seeds, outputs=1)
+        opening = layer(top, states, last, last_seeds, outputs=packed).swapaxes(0, 1).reshape(-1, sizes.hidden_size)
         pooled = contract("bi,io->bo", opening, trained["pooler"]["kernel"]) + trained["pooler"]["bias"]
         return ACTIVATIONS[sizes.pooler_hidden_act](pooled)
 
@@ -129,6 +147,7 @@ class Encoder(nn.Module):
         if sizes.relative_terms:
             distances = _embed_distances(inputs, sequences.rows.shape[1], sizes).astype(self.dtype)
         shared: dict[str, Any] = {"lengths": sequences.lengths, "longest": sequences.longest, "distances": distances}
+        shared["owners"] = sequences.owners
 
         def layer(weights: Weights, states: Array, depth: Array, seeds: Any, outputs: int | None = None) -> Array:
             new = encoder_layer(

@@ -72,6 +72,7 @@ def encoder_layer(
     lengths: Array,
     longest: Array | None,
     distances: Array | None,
+    owners: Array | None,
     architecture: BertConfig,
     dropout: float,
     outputs: int | None = None,
@@ -83,6 +84,7 @@ def encoder_layer(
     Args:
         seeds: `(DROPOUTS_IN_A_LAYER, batch)`, or None for no dropout.
         distances: The embeddings of `relative.distance_rows`, if attention uses them.
+        owners: `(batch, width)`, if a token may attend only to those with the same owner.
         outputs: How many leading positions to compute the result for. By default, all.
     """
     attention_seeds, mixed_seeds, output_seeds = [None] * DROPOUTS_IN_A_LAYER if seeds is None else seeds
@@ -111,6 +113,8 @@ def encoder_layer(
     terms = 1 + sum(term in architecture.pos_att_type for term in ("c2p", "p2c"))
     scores = _kept(scores) * (terms * keys.shape[-1]) ** -0.5
     mask = jnp.arange(width) < lengths[:, None, None, None]
+    if owners is not None:
+        mask &= owners[:, None, : len(queries), None] == owners[:, None, None, :]
     attention = jax.nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min))
     attention = drop(attention, attention_seeds, dropout, batch_axis=0).astype(dtype)
     attended = _kept(contract("bhqk,kbhd->qbhd", attention, values).astype(dtype).reshape(states.shape))

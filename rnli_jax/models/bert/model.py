@@ -14,9 +14,9 @@ from rnli_jax.config.key import Key
 from rnli_jax.config.keys import PRETRAINED
 from rnli_jax.data.batching import Tokens
 from rnli_jax.data.featurizer import Featurizer
-from rnli_jax.models.base import PairModel
+from rnli_jax.models.base import Joining, PairModel
 from rnli_jax.models.bert.architecture import BertConfig
-from rnli_jax.models.bert.encoder import Encoder, Sequences, join
+from rnli_jax.models.bert.encoder import Encoder, Sequences, join, pack
 from rnli_jax.models.bert.weights import Tuning
 from rnli_jax.util.settings import Settings
 
@@ -100,6 +100,11 @@ class Transformer(PairModel):
     def joined_lengths(self, premises: NDArray[np.int32], hypotheses: NDArray[np.int32]) -> NDArray[np.int32]:
         return premises + hypotheses + self.architecture.separators - 2
 
+    @property
+    def packs_pairs(self) -> bool:
+        """Packing reorders the tokens, which relative positions and a convolution would notice."""
+        return not (self.architecture.relative_terms or self.architecture.conv_kernel_size)
+
     def encode_premise(self, premise: Tokens) -> Sequences:
         rows = self.word_table().ids[premise.words][premise.positions[:, : self.longest_sequence]]
         return Sequences(rows, jnp.zeros_like(rows), premise.lengths, premise.longest)
@@ -108,8 +113,9 @@ class Transformer(PairModel):
         return self.encode_premise(hypothesis)
 
     def pair_features(self, premise: Sequences, hypothesis: Sequences) -> Array:
-        width = min(self.longest_sequence, self.joined_width() or self.longest_sequence)
-        return self.encoder(join(premise, hypothesis, width, self.architecture.separators), self.word_table().weights)
+        width, pairs = self.joining() or Joining(self.longest_sequence)
+        joined = join(premise, hypothesis, min(width, self.longest_sequence), self.architecture.separators)
+        return self.encoder(joined if pairs == 1 else pack(joined, pairs, width), self.word_table().weights, pairs)
 
     def hypothesis_vector(self, hypothesis: Sequences) -> Array:
         """From a pass of its own, over `[CLS] hypothesis [SEP]`."""
