@@ -14,7 +14,7 @@ import rnli_jax
 from rnli_jax import UserError
 from rnli_jax.config.files import load_experiment
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
-from rnli_jax.evaluation.scoring import member_variables, scorer_for
+from rnli_jax.evaluation.scoring import block_logits, member_variables, scorer_for
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.experiment.fine_tuning import with_schedules
 from rnli_jax.experiment.memory import Footprint
@@ -124,6 +124,15 @@ def test_members_in_turn_take_the_same_step_as_batched_ones_on_a_mesh(checkpoint
     in_turn, batched = (run_step(block, start, next(block.batcher.batches()))[0] for block in blocks)
     assert in_turn.steps.tolist() == [1] * 4
     assert_trees_close(in_turn, batched)
+
+
+@pytest.mark.slow
+def test_packed_pairs_get_the_same_logits_from_a_sweep_on_a_mesh(checkpoint):
+    def logits(mesh):
+        block = _block(checkpoint("roberta"), TOP | mesh, 4)
+        return block_logits(block, block.layout.put_members(_random_like(abstract_state(block).params)), block.train)
+
+    assert_trees_close(logits({"mesh.grid": 2, "mesh.data": 2}), logits({}), 1e-5)
 
 
 @pytest.mark.slow
