@@ -96,6 +96,7 @@ def test_a_member_that_diverges_keeps_its_best_weights(tmp_path):
     assert rnli_jax.load(tmp_path).predict(*PAIR)[0]["label"] in THREE_WAY
 
 
+@pytest.mark.slow
 def test_the_same_command_adds_a_corpus_that_was_absent_with_no_retraining(tmp_path, monkeypatch):
     monkeypatch.setenv("RNLI_DATA_DIR", str(tmp_path / "data"))
     study = {"data.skip_absent": True, "data.test": ("demo:test", "sick:test"), "data.select": ("sick:dev",)}

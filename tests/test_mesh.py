@@ -67,6 +67,7 @@ def _train_in_stages(workdir, meshes, changes=None, sweep=({},)):
     return member_weights(workdir)
 
 
+@pytest.mark.slow
 def test_a_run_moves_from_one_device_to_three_and_back(finished_run, tmp_path):
     """Three do not divide the batch of 32."""
     weights = _train_in_stages(tmp_path / "moved", [(1, 1), (1, 3), (1, 1)])

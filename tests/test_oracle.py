@@ -5,7 +5,7 @@ import numpy as np
 import optax
 import pytest
 
-from rnli_jax.evaluation.scoring import scorer_for
+from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.models.base import frozen_variables
 from tests.support import (
     PUBLISHED,
@@ -63,7 +63,7 @@ def _setup(oracle, case, changes):
 @pytest.mark.parametrize("case", CASES)
 def test_logits_loss_and_gradients(oracle, case):
     block, state, batch = _setup(oracle, case, {"train.learning_rate": 1.0, "train.clip_norm": 0.0})
-    logits = scorer_for(block.learner.method, block.layout).logits(state.params, block.train)[0]
+    logits = block_logits(block, state.params, block.train)[0]
     assert_trees_close(logits[4:] if case == "method2" else logits[:4], oracle[f"{case}/logits"])
 
     after, sums = member(run_step(block, state, batch))

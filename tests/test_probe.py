@@ -17,6 +17,7 @@ def _accuracies(vectors, labels):
     return {kind: 100 * np.mean(each.logits.argmax(axis=1) == labels[1000:]) for kind, each in fitted.items()}
 
 
+@pytest.mark.slow
 def test_classifiers_find_a_shrunken_cue_and_a_folded_one_but_nothing_in_noise():
     rng = np.random.default_rng(0)
     noise, labels = rng.normal(size=(2000, 4)).astype(np.float32), rng.integers(2, size=2000)

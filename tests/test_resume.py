@@ -162,6 +162,7 @@ def test_a_torn_checkpoint_gives_way_to_the_one_before(pattern, damage, finished
     _assert_same_run(run, finished_run)
 
 
+@pytest.mark.slow
 def test_a_finished_run_with_a_torn_checkpoint_is_mended_without_a_traceback(finished_run, tmp_path):
     run = shutil.copytree(finished_run, tmp_path / "torn")
     for path in list(run.glob("blocks/0/checkpoints/30/*/**/d/*")):

@@ -85,9 +85,9 @@ def test_a_study_has_its_published_size_and_no_test_set_steers_it(name, size):
 
 def test_the_transfer_study_selects_as_the_paper_does():
     config = load_experiment("transfer:paper", {}).config
-    assert len(config.data.test) == 1 + 12
-    assert {"snli:dev", "mnli:dev_matched", "mnli:dev_mismatched", "sick:dev"} <= set(config.data.select)
-    assert not any(spec.endswith(":test") for spec in config.data.select)
+    assert len(config["data.test"]) == 1 + 12
+    assert {"snli:dev", "mnli:dev_matched", "mnli:dev_mismatched", "sick:dev"} <= set(config["data.select"])
+    assert not any(spec.endswith(":test") for spec in config["data.select"])
 
 
 @pytest.mark.slow

@@ -74,6 +74,7 @@ def labels_of(spec):
     return [label for _, _, label in sorted(rows_of(load_dataset(spec).pairs))]
 
 
+@pytest.mark.slow
 def test_a_written_corpus_gives_the_same_pairs_and_trains(root, tmp_path, capsys):
     for split in ("train", "dev", "test"):
         assert main(["data", f"demo:{split}", "--to-tfds", str(root)]) == 0

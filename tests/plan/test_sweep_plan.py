@@ -41,6 +41,7 @@ def test_a_dev_set_that_is_tested_on_is_replaced_by_held_out_pairs():
     assert len(stand_in({**here, "data.train": "sick:train", "data.test": ("sick:dev",)}).train) == 4439 - 444
 
 
+@pytest.mark.slow
 def test_a_warm_start_counts_the_words_that_it_inherits(tmp_path):
     rows = [(f"new{row}", "word", ("entailment", "neutral", "contradiction")[row % 3]) for row in range(30)]
     path, config = write_pairs(tmp_path / "own.jsonl", rows), {**BAG, "train.max_steps": 1, "data.test": ()}
