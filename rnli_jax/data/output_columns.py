@@ -9,6 +9,7 @@ from decimal import Decimal
 from rnli_jax.data.columns import USUAL_NAMES, Columns, MissingColumnError, column_key, tag_text
 from rnli_jax.data.files import Place
 from rnli_jax.data.label_names import NLI_LABELS, is_nli, nli_name
+from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.data.options import typed
 from rnli_jax.data.records import EMPTY_ROW, REPEATED_HEADER, Categories, RawPair, ReadRequest, RowError
 
@@ -21,6 +22,7 @@ _SCORE_WORD = "logits?|probability|probs?|scores?"
 # A class's name in a column's, as in `p_neutral`, `P(neutral)` or `neutral_score`.
 _AFFIXED = re.compile(rf"(?:(?P<before>{_SCORE_WORD}|p)[\W_]+)?(?P<name>.+?)\)?(?:[\W_]+(?P<after>{_SCORE_WORD}))?")
 _NUMBERED = re.compile(rf"(?P<stem>{_SCORE_WORD}|p|class|label|[vx]|)(?P<number>\d+)")
+_LIKE_AN_ID = re.compile(r"(example|sample|item|pair|row|instance|gu|uu|q)id|index|unnamed:?0|")
 _SHOWN = reprlib.Repr()
 _SHOWN.maxlist = 20
 
@@ -44,11 +46,14 @@ class OutputColumns(Columns):
         return RawPair(place, sentences[0], sentences[1], "" if scores else tag_text(answer), scores, own_id, (), where)
 
 
-def find_output_columns(names: Sequence[str], request: ReadRequest, classes: Sequence[str]) -> OutputColumns:
+def find_output_columns(
+    names: Sequence[str], request: ReadRequest, classes: Sequence[str], guessed_ids: list[str] | None = None
+) -> OutputColumns:
     """A column called `label` comes last, since beside any other answer it holds the gold label.
 
     Args:
         classes: The labels of the data, by which columns of class scores are known.
+        guessed_ids: Gets the name of a column that is read as the id only because it looks like one.
     """
     options, keys = request.options, [column_key(name) for name in names]
 
@@ -80,6 +85,9 @@ def find_output_columns(names: Sequence[str], request: ReadRequest, classes: Seq
             raise RowError(missing(name))
 
     own_id, sentences = None if options.id == NO_ID else usual("id"), [usual("premise"), usual("hypothesis")]
+    if own_id is None and not options.id and guessed_ids is not None:
+        own_id = next((index for index, key in enumerate(keys) if _LIKE_AN_ID.fullmatch(key) and index != answer), None)
+        guessed_ids += [] if own_id is None else [names[own_id]]
     where = tuple(first([name]) for name, _ in options.where)
     read = {index for index in (answer, own_id, *scores.values(), *sentences, *where) if index is not None}
     unread = [name for index, name in enumerate(names) if index not in read and keys[index] not in ("", "score")]
@@ -101,7 +109,9 @@ def _class_columns(names: Sequence[str], classes: Sequence[str]) -> dict[str, in
     for affixes, columns in patterns.items():
         known = {name: index for name, index in columns.items() if is_class(name, classes)}
         if len(known) > 1:
-            return columns if any(affixes) and not is_nli(classes) else known
+            # Beside all of NLI's classes, a further column such as `p_max` is something else.
+            is_whole = is_nli(classes) and set(map(nli_name, known)) in (set(THREE_WAY), set(TWO_WAY))
+            return columns if any(affixes) and not is_whole else known
     return {}
 
 

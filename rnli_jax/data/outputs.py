@@ -41,18 +41,21 @@ class Outputs:
     Attributes:
         rows: The place of each, with its id and sentences if it has them.
         scores: `(rows, classes)`. A predicted label has 1, and the other classes 0.
+        guessed_id: The name of the column that the ids come from, if it is not one of the usual names.
     """
 
     file: TextFile
     rows: Sequence[RawPair]
     scores: NDArray[np.float64]
     classes: tuple[str, ...]
+    guessed_id: str | None = None
 
 
 def read_outputs(part: FilePart, labels: Sequence[str]) -> Outputs:
     """`labels` are those that the data tells apart."""
     request = ReadRequest(options_of(part), for_prediction=True)
-    finder = functools.partial(find_output_columns, request=request, classes=labels)
+    guessed: list[str] = []
+    finder = functools.partial(find_output_columns, request=request, classes=labels, guessed_ids=guessed)
     request = dataclasses.replace(request, column_finder=finder)
     file = readers.files_to_read(local_file(storage.locate(part.path)), request.options)[0]
     try:
@@ -66,7 +69,8 @@ def read_outputs(part: FilePart, labels: Sequence[str]) -> Outputs:
     if not (rows := [row for row in chosen if not isinstance(row.label, Dropped)]):
         raise UserError(f"{file} holds no predictions.")
     read = _scores if rows[0].categories else _one_hot
-    return Outputs(file, rows, *read(file, rows, dict(request.options.labels), labels))
+    scores, classes = read(file, rows, dict(request.options.labels), labels)
+    return Outputs(file, rows, scores, classes, guessed[0] if guessed else None)
 
 
 def _records(file: TextFile, request: ReadRequest, labels: Sequence[str]) -> Iterable[RawPair]:
@@ -148,6 +152,9 @@ def _scores(
         values.append([float(scores[name]) for name in written])
     if len(written) < 2:
         raise file.error(rows[0].place, "this row has one score, but it needs one for each class.")
+    if len(rows) > 3 and (np.diff([scores[0] for scores in values]) == 1).all():
+        named = f":columns=id/{_ANSWER}" if len(written) == 2 else ":columns=id/ and then each class"
+        raise UserError(f"The first column of {file} counts its rows, so it is no score. Name the columns, as {named}.")
     if all(_class_key(name).isdigit() for name in written) and len(stated) != len(written):
         given = f", but :labels= names {len(stated)} classes" if stated else " with no names"
         raise UserError(f"{file} has {len(written)} scores a row{given}. {_order_advice(labels, len(written))}")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from rnli_jax.data.options import typed
 from rnli_jax.data.output_columns import NO_ID
 from rnli_jax.data.outputs import Outputs
 from rnli_jax.data.pairs import NO_LABEL, Pairs
@@ -29,13 +30,28 @@ def join(outputs: Outputs, pairs: Pairs, listings: Listings) -> NDArray[np.intp]
     else:
         _check_ids_are_in_order(outputs, pairs)
         rows = _by_order(outputs, pairs, listings)
+        _check_guessed_ids(outputs, pairs, rows)
     if given:
         _check_sentences(outputs, given, pairs, rows)
     return rows
 
 
 def joins_on_id(outputs: Outputs, pairs: Pairs) -> bool:
-    return pairs.ids is not None and all(pairs.ids) and any(row.id for row in outputs.rows)
+    has_ids = outputs.guessed_id is None and any(row.id for row in outputs.rows)
+    return has_ids and pairs.ids is not None and all(pairs.ids)
+
+
+def _check_guessed_ids(outputs: Outputs, pairs: Pairs, rows: NDArray[np.intp]) -> None:
+    """Refuses to join by order where some column has the data's own ids in another order."""
+    ids = [outputs.rows[row].id for row in rows]
+    known = outputs.guessed_id is not None and pairs.ids and {row.id for row in outputs.rows} >= set(pairs.ids)
+    if known and ids != list(pairs.ids or ()):
+        raise UserError(f"{outputs.file} has the ids of {pairs.name} in another order. {_id_advice(outputs)}")
+
+
+def _id_advice(outputs: Outputs) -> str:
+    on_it = f"To join on {outputs.guessed_id!r}, add :id={typed(outputs.guessed_id)}. " if outputs.guessed_id else ""
+    return on_it + _BY_ORDER
 
 
 def _sentences(outputs: Outputs) -> Pairs | None:
@@ -131,10 +147,9 @@ def _check_ids_are_in_order(outputs: Outputs, pairs: Pairs) -> None:
     numbers = np.array([int(match[1]) for match in matches if match])
     if len(numbers) == len(matches) and np.ptp(numbers) < 2 * len(numbers) and (np.diff(numbers) < 1).any():
         row = outputs.rows[int(np.argmax(np.diff(numbers) < 1)) + 1]
-        cause = (
-            f"the id {row.id!r} is out of order, and {pairs.name} has no id for each pair to join on. Sort the rows."
-        )
-        raise outputs.file.error(row.place, f"{cause} {_BY_ORDER}")
+        without = "" if pairs.ids and all(pairs.ids) else f", and {pairs.name} has no id for each pair to join on"
+        advice = _BY_ORDER if without else _id_advice(outputs)
+        raise outputs.file.error(row.place, f"the id {row.id!r} is out of order{without}. Sort the rows. {advice}")
 
 
 def _check_sentences(outputs: Outputs, given: Pairs, pairs: Pairs, rows: NDArray[np.intp]) -> None:

@@ -44,4 +44,7 @@ def read_answers(system: System, parts: list[FilePart], test: Benchmark, listing
             described = " but ".join(f"{path} has the classes {'/'.join(each)}" for each, path in kinds.items())
             raise UserError(f"The seeds of one system must have the same classes: {described}.")
         seeds, classes = list(map(folded, seeds)), TWO_WAY
-    return Answers(system, test, np.stack(seeds), classes)
+    answers = Answers(system, test, np.stack(seeds), classes)
+    if answers.correct.all():
+        console.warn(f"Every answer of {system.name} on {test.name} is right. Check that they are not the gold labels.")
+    return answers

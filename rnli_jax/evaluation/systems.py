@@ -16,6 +16,7 @@ from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Difference, Sample, corrected, difference
 from rnli_jax.runs import results
+from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
 _LOWEST = float(np.finfo(np.float32).min) / 2
@@ -95,6 +96,8 @@ def usual_classes(name: object, classes: Sequence[str]) -> tuple[str, ...]:
     if len(set(classes)) < len(classes) or not set(classes) <= set(usual):
         listed = "/".join(classes)
         raise UserError(f"{name} has the classes {listed}, which overlap. They must be among {quoted_labels(usual)}.")
+    if lacking := [each for each in usual if each not in classes]:
+        console.warn(f"{name} has no score for {quoted_labels(lacking)}, so it never gives that answer.")
     return usual
 
 

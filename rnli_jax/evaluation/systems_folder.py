@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -80,13 +81,28 @@ class SystemsFolder:
             entries = [
                 dataclasses.replace(each, classes=new.classes) if _shares_logits(each, new) else each
                 for each in self._entries()
+                if not _is_corrected(each.system, new.system)
             ]
             return _listing(dict.fromkeys([*entries, new]))
 
         with self.files.shared_files():
+            for old in dict.fromkeys(each.system for each in self._entries() if each.system != new.system):
+                if _is_corrected(old, new.system):
+                    console.warn(f"{new.system.name} replaces {old.name} in {self.files}.")
+                elif old.name == new.system.name and old.checksum:
+                    console.warn(
+                        f"{old.name} has changed. {self.files} keeps its earlier scores, as {old.checksum[:6]}."
+                    )
             self._save_pairs(answers.test)
             if self._differs(new, answers):
                 predictions.save_logits(self._block(new.system), new.fingerprint, answers.logits)
+            storage.revise_json(self._listing, revised)
+
+    def make_baseline(self, system: System) -> None:
+        def revised() -> dict[str, Any]:
+            return _listing(sorted(self._entries(), key=lambda entry: entry.system != system))
+
+        with self.files.shared_files():
             storage.revise_json(self._listing, revised)
 
     def load(self) -> list[Answers]:
@@ -143,6 +159,11 @@ class SystemsFolder:
             categories, tags = {**stored.categories, **pairs.categories}, {**stored.tags, **pairs.tags}
             pairs = dataclasses.replace(pairs, categories=categories, tags=tags)
         predictions.write_pairs(self.files, test.fingerprint, pairs)
+
+
+def _is_corrected(old: System, new: System) -> bool:
+    """Whether they are one file or checkpoint, with another order of its classes."""
+    return old.name != new.name and len({re.sub(":labels=[^:]*", "", each.name) for each in (old, new)}) == 1
 
 
 def _shares_logits(one: _Entry, other: _Entry) -> bool:

@@ -128,6 +128,8 @@ def evaluate_systems(given: Given, specs: Sequence[str], workdir: _Text | None) 
             answers.append(found)
     finally:  # an interrupted call still reports the sets that it finished
         if folder and answers:
+            if len(given) > 1:
+                folder.make_baseline(answers[0].system)
             write_systems_report(folder)
     return answers
 
@@ -151,7 +153,7 @@ def _checked(given: Given, specs: Sequence[str]) -> Iterator[Answers | Callable[
         else:
             classes = systems.usual_classes(system.name, source.classes)
             check_labels(classes, test.pairs, f"Score {system.name} on another set")
-            yield functools.partial(_score, system, source, test, dataset)
+            yield functools.partial(_score, system, source, classes, test, dataset)
 
 
 def _listings(spec: str) -> list[Pairs]:
@@ -169,11 +171,15 @@ def _open_model(spec: str) -> tuple[System, "PretrainedClassifier"]:
 
 
 def _score(
-    system: System, model: "PretrainedClassifier", test: Benchmark, dataset: Dataset, folder: SystemsFolder | None
+    system: System,
+    model: "PretrainedClassifier",
+    classes: tuple[str, ...],
+    test: Benchmark,
+    dataset: Dataset,
+    folder: SystemsFolder | None,
 ) -> Answers:
     if folder and (stored := folder.find(system, test)):
         return stored
     console.note(f"scoring {system.name} on {test.name}, {counted(len(dataset), 'pair')}")
-    classes = systems.usual_classes(system.name, model.classes)
     logits, cut = model.logits_and_cut(dataset)
     return Answers(system, test, systems.in_order(logits, model.classes, classes)[None], classes, cut)

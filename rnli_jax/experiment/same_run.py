@@ -33,7 +33,9 @@ def check_same_settings(stored: Record, wanted: Record, folder: object) -> None:
             difference = f"{key} was {old[key]!r} and is now {new[key]!r}"
             if key == "train.epochs" and new[key] > old[key]:
                 if old["train.schedule"] == "linear" or old["train.warmup"]:
-                    difference += f", and its {old['train.schedule']} schedule depends on its length"
+                    difference += (
+                        f", and its {'warm-up' if old['train.warmup'] else 'linear schedule'} depends on its length"
+                    )
                 elif index in parents:
                     difference += ", and other members start from where it ends"
                 else:

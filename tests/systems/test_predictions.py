@@ -238,3 +238,30 @@ def test_zhous_ten_seeds(reference_dir, monkeypatch, data, name, expected):
     files = [f"{reference_dir}/oracles/predictions/zhou/seed_{seed}/{name}.json.gz{ORDER}" for seed in range(1, 11)]
     scores = [row["accuracy"] for row in rnli_jax.evaluate(predictions=f"bert={','.join(files)}", data=data)["rows"]]
     assert (statistics.mean(scores), statistics.stdev(scores), scores[0]) == pytest.approx(expected, abs=0.0051)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (table(["id", "p_ent", "p_neutral", "p_contradiction"], [[name, 1, 0, 0] for name in IDS]), "", "'ent'"),
+        (table(["guid", "pred"], list(zip(IDS, SAID, strict=True))[::-1]), "", "another order. To join on 'guid'"),
+        (table(["index", "pred"], list(enumerate(SAID))[::-1]), "", "'3' is out of order"),
+        (table(["", "pred"], list(enumerate(SAID))[::-1]), "", "'3' is out of order"),
+        (table(None, enumerate([0, 1, 1, 0, 1]), "\t"), ":labels=entailment/not_entailment", "counts its rows"),
+    ],
+)
+def test_a_column_that_would_change_the_score_is_not_passed_over(score, content, options, message):
+    with pytest.raises(rnli_jax.UserError, match=message):
+        score(content, options)
+
+
+def test_a_folder_follows_a_corrected_order_and_the_latest_baseline(tmp_path, capsys):
+    data, folder = write_data(tmp_path / "data.jsonl", GOLD), tmp_path / "scores"
+    (file := tmp_path / "logits.json").write_text(json.dumps(LOGITS))
+    (gold := tmp_path / "gold.txt").write_text("\n".join(label for label in GOLD if label != "-"))
+    for given in ([f"{file}:labels=e/n/c"], [f"{file}{ORDER}"], [f"gold={gold}", f"{file}{ORDER}"]):
+        printed = rnli_jax.evaluate(folder, predictions=given, data=data)
+    stored = json.loads((folder / "results.json").read_text())
+    assert [row["accuracy"] for row in stored["rows"]] == [100, 75]
+    assert stored["comparisons"][0]["points"] == printed["comparisons"][0]["points"] == -25
+    assert "Check that they are not the gold labels" in capsys.readouterr().err

@@ -32,7 +32,10 @@ _BERT_MINIATURE = re.compile(r"google/bert_uncased_L-([1-9][0-9]?)_H-([1-9][0-9]
 
 def fetch_config(spec: str) -> dict[str, Any]:
     """Alone, so that a checkpoint can be refused before its weights are fetched."""
-    return files.read_object(files.find_folder(split_labels(spec)[0], [files.CONFIG]) / files.CONFIG)
+    folder = files.find_folder(split_labels(spec)[0], [files.CONFIG])
+    if (folder / "run.json").exists() and not (folder / files.CONFIG).exists():
+        raise UserError("This is a run folder. Give it as --workdir, or export it with --format transformers.")
+    return files.read_object(folder / files.CONFIG)
 
 
 def known_architecture(spec: str) -> BertConfig:

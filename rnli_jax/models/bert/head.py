@@ -48,7 +48,7 @@ def _canonical(names: Sequence[str], origin: str) -> tuple[str, ...]:
     nli = [nli_name(name) or name for name in class_names(names)]
     if len(set(map(label_key, nli))) < len(names):
         raise UserError(f"{origin} gives one label twice: {'/'.join(names)}.")
-    return tuple(nli if set(nli) in (set(THREE_WAY), set(TWO_WAY)) else names)
+    return tuple(nli if THREE_WAY[0] in nli and set(nli) <= {*THREE_WAY, *TWO_WAY} else names)
 
 
 def order_advice(name: str, rows: int) -> str:
