@@ -22,7 +22,7 @@ for _ in range(5):  # each has a heap of its own, as in Jupyter
 import jax, jax.numpy as jnp
 import rnli_jax
 from rnli_jax.config import defaults
-from rnli_jax.training import run
+from rnli_jax.experiment import run
 
 step = jax.jit(lambda x: jnp.full(25_000_000, x))
 

@@ -97,7 +97,7 @@ def report(folder: RunFolder) -> str | None:
 @contextlib.contextmanager
 def _claimed(folder: RunFolder, shard: Shard) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        processes.on_leader(lambda: stack.enter_context(folder.claim(shard)))
+        processes.together(lambda: processes.is_leader() and stack.enter_context(folder.claim(shard)))
         yield
 
 
