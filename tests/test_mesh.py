@@ -78,9 +78,7 @@ def test_a_run_moves_from_one_device_to_three_and_back(finished_run, tmp_path):
     ("model", "method"),
     [
         *(
-            pytest.param(
-                BAG, method, id=f"batched-{method}", marks=[pytest.mark.slow] * (method not in HARDEST_METHODS)
-            )
+            pytest.param(BAG, method, id=f"batched-{method}", marks=[pytest.mark.slow] * (method != "method1"))
             for method in METHODS
         ),
         *(pytest.param(LARGE, method, id=f"in turn-{method}", marks=pytest.mark.slow) for method in HARDEST_METHODS),
