@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from rnli_jax.config import plugins
 from rnli_jax.config.key import Key
-from rnli_jax.config.keys import KEYS
+from rnli_jax.config.keys import DEFAULTS, KEYS
 from rnli_jax.config.plugin_source import Plugin
 from rnli_jax.util.errors import UserError, suggest
 from rnli_jax.util.settings import Settings
@@ -141,7 +141,7 @@ def used_by(settings: Settings) -> list[Component]:
 
 def unread_method_keys(settings: Settings, keys: Iterable[str]) -> set[str]:
     """Those of these keys that belong to other methods and bias models than the member's. `settings` may be partial."""
-    used = used_by({**{name: key.default for name, key in KEYS.items()}, **settings})
+    used = used_by({**DEFAULTS, **settings})
     own = {"method.name"}.union(*(each.keys for each in used))
     return {key for key in keys if key.startswith("method.") and key not in own}
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from rnli_jax.config import components
 from rnli_jax.config.config_dict import as_settings, remaining_defaults
 from rnli_jax.config.keys import KEYS
 from rnli_jax.config.presets import layered, preset_defaults, recipe
-from rnli_jax.config.sweeps import Sweep
+from rnli_jax.config.sweeps import Sweep, swept_keys
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
@@ -73,10 +72,9 @@ def resolved(chosen: Settings, sweep: Sweep, adjust: Callable[[Settings], Settin
     config, members = whole({}), list(map(whole, sweep))
     for settings in members:
         _check(settings)
-    swept = set(itertools.chain(*sweep))
     read = {key for settings in members for each in components.used_by(settings) for key in each.keys}
     _warn_of_idle_methods(members)
-    kept = read | swept | {key for each in components.registered() if not each.plugin for key in each.keys}
+    kept = read | swept_keys(sweep) | {key for each in components.registered() if not each.plugin for key in each.keys}
     return Experiment(
         {key: value for key, value in config.items() if key in KEYS or key in kept},
         [

@@ -64,6 +64,8 @@ KEYS: dict[str, Key] = {
     "report.select_by": Key("accuracy", choices=("accuracy", "macro_f1")),
 }
 
+DEFAULTS: Settings = {name: key.default for name, key in KEYS.items()}
+
 # These do not change what a run computes, so a resumed run may set them differently.
 FREE = (
     "preset",

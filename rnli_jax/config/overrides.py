@@ -1,13 +1,12 @@
 """Lays the command line's settings and sweeps over those of a config file, keeping what the file means."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from rnli_jax.config import components, sweeps
 from rnli_jax.config.experiment import Experiment, conflict, resolved
-from rnli_jax.config.keys import KEYS
+from rnli_jax.config.keys import DEFAULTS
 from rnli_jax.config.presets import layered, preset_defaults
 from rnli_jax.config.sweeps import Sweep
 from rnli_jax.util import console
@@ -30,7 +29,7 @@ def combine(file: Choices, fixed: Settings, axes: Axes, at_small: Callable[[], C
     if both := sorted(fixed.keys() & axes.keys()):
         raise UserError(f"{both[0]} is both set and swept. Leave out one of the two.")
     (chosen, sweep), given, small = file, {*fixed, *axes}, None
-    if "data.folds" in fixed and "data.fold" in _swept(sweep) - given:
+    if "data.folds" in fixed and "data.fold" in sweeps.swept_keys(sweep) - given:
         axes = {**axes, "data.fold": range(max(fixed["data.folds"], 1))}
     replaced = {*fixed, *axes}
 
@@ -50,15 +49,11 @@ def combine(file: Choices, fixed: Settings, axes: Axes, at_small: Callable[[], C
     if "model.pretrained" in given:
         _check_one_pretrained_model(chosen, sweep)
     found = resolved(chosen, sweep) if small is None else _for_real_data(chosen, sweep, {**small, **fixed})
-    return _without_repeats(found) if "method.name" in given & _swept(file[1]) else found
-
-
-def _swept(sweep: Sweep) -> set[str]:
-    return set(itertools.chain(*sweep))
+    return _without_repeats(found) if "method.name" in given & sweeps.swept_keys(file[1]) else found
 
 
 def _study(chosen: Settings) -> Any:
-    return components.find("study", chosen.get("report.study", KEYS["report.study"].default)).value
+    return components.find("study", chosen.get("report.study", DEFAULTS["report.study"])).value
 
 
 def _scored_sets(chosen: Settings) -> dict[str, Any]:
@@ -90,7 +85,7 @@ def _for_real_data(chosen: Settings, sweep: Sweep, small: Settings) -> Experimen
         settings = layered({**small, **overrides}, base)
         return {key: settings[key] for key in keys}
 
-    demo, swept = layered(chosen, preset_defaults("demo")), _swept(sweep)
+    demo, swept = layered(chosen, preset_defaults("demo")), sweeps.swept_keys(sweep)
     if changes := {key: value for key, value in as_in_small({}).items() if value != demo[key] and key not in swept}:
         console.note(f"The data is not the demo's, so these are as in the small preset: {sweeps.describe(changes)}")
     return resolved(chosen, sweep, as_in_small)
@@ -98,7 +93,7 @@ def _for_real_data(chosen: Settings, sweep: Sweep, small: Settings) -> Experimen
 
 def _crossed(chosen: Settings, sweep: Sweep, fixed: Settings, axes: Axes, replaced: Collection[str]) -> Sweep:
     """The file's sweep without the `replaced` keys, at each point of the axes."""
-    if "method.name" not in _swept(sweep):
+    if "method.name" not in sweeps.swept_keys(sweep):
         return sweeps.grid(axes, over=sweeps.without_keys(sweep, replaced))
 
     names = axes.get("method.name") or ([fixed["method.name"]] if "method.name" in fixed else [])

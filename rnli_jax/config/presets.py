@@ -5,7 +5,7 @@ from typing import Any
 from rnli_jax.config import components
 from rnli_jax.config.components import PRESETS
 from rnli_jax.config.config_dict import Config, as_config
-from rnli_jax.config.keys import KEYS
+from rnli_jax.config.keys import DEFAULTS
 from rnli_jax.util.errors import UserError, suggest
 from rnli_jax.util.settings import Settings
 
@@ -38,7 +38,7 @@ _PRESETS: dict[str, Settings] = {
 
 def preset_defaults(preset: str) -> dict[str, Any]:
     """Every key. One that a component declares has that component's value."""
-    settings = {name: key.default for name, key in KEYS.items()} | {**_PRESETS.get(preset, {}), "preset": preset}
+    settings = {**DEFAULTS, **_PRESETS.get(preset, {}), "preset": preset}
     for component in components.registered():
         values = component.values(preset)
         settings |= {name: values[name] for name in component.keys if name not in settings}

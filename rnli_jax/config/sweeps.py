@@ -56,6 +56,10 @@ def checked_sweep(sweep: Iterable[Settings]) -> list[dict[str, Any]]:
     return [checked_overrides(overrides) for overrides in members]
 
 
+def swept_keys(sweep: Iterable[Settings]) -> set[str]:
+    return set(itertools.chain(*sweep))
+
+
 def without_keys(sweep: Sequence[Settings], keys: Iterable[str]) -> list[dict[str, Any]]:
     """The sweep with some keys no longer swept. Members that then coincide become one."""
     fixed = set(keys)

@@ -51,7 +51,6 @@ class Featurizer(abc.ABC):
     """Turns text into the arrays that one kind of model reads. It is stored with the run."""
 
     name: ClassVar[str]  # as recorded in run.json
-    extra: ClassVar[str] = ""  # the pip extra that it needs
     system_data: ClassVar[SystemData | None] = None
     source_key: ClassVar[str] = "data.vectors"  # the config key that names the source
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.config.keys import KEYS
+from rnli_jax.config.keys import DEFAULTS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.evaluation.scoring import member_variables, scorer_for
 from rnli_jax.methods.building import build_method
@@ -77,8 +77,7 @@ class PretrainedClassifier:
 
     @functools.cached_property
     def _settings(self) -> dict[str, Any]:
-        defaults = {name: key.default for name, key in KEYS.items()}
-        return {**defaults, **_classifiers().settings_of(self._source), "model.precision": self.precision}
+        return {**DEFAULTS, **_classifiers().settings_of(self._source), "model.precision": self.precision}
 
     @functools.cached_property
     def _layout(self) -> Layout:

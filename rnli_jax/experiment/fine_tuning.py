@@ -24,7 +24,7 @@ def with_schedules(record: Record, open_source: OpenSource) -> Record:
     own = list(map(changes, record.members))
     for text in dict.fromkeys(map(sweeps.describe, filter(None, own))):
         console.note(f"The encoder is pretrained, so it is fine-tuned with {text}")
-    swept = set().union(*record.sweep)
+    swept = sweeps.swept_keys(record.sweep)
     common = {key: value for key, value in own[0].items() if all(each.get(key) == value for each in own)}
     common = {key: value for key, value in common.items() if key not in swept}
     sweep = [

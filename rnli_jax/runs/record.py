@@ -12,7 +12,7 @@ from typing import Any
 
 from rnli_jax.config import sweeps
 from rnli_jax.config.experiment import Experiment
-from rnli_jax.config.keys import FREE, KEYS
+from rnli_jax.config.keys import DEFAULTS, FREE
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.runs.declarations import UNRECORDED, Declaration, Declarations, declarations_of
@@ -181,7 +181,7 @@ class Record:
             return {key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
 
         # A key added since the run was stored has a default that leaves the run as it was.
-        config = {name: key.default for name, key in KEYS.items()} | restored(content["config"])
+        config = {**DEFAULTS, **restored(content["config"])}
         sweep, components = list(map(restored, content["sweep"])), content.get("components", {})
         return cls(
             config,

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rnli_jax import storage
+from rnli_jax.config import components
 from rnli_jax.launch.request import config_text, plugins_of
 from rnli_jax.launch.tpu import watchdog, workers
 from rnli_jax.launch.tpu.specs import digest
@@ -109,7 +110,8 @@ class Bundle:
                 from_apt.append(package)
 
         version, groups = declared_requirements(PACKAGE)
-        required = requirements(groups, ["tpu", *sorted({each.extra for each in featurizers if each.extra})])
+        extras = {components.find("model", member["model.name"]).value.extra for member in record.members}
+        required = requirements(groups, ["tpu", *sorted(filter(None, extras))])
         texts = {
             "job.sh": job_script(workdir, staged.environment, from_apt),
             "config.py": config_text(record, settings, sweep),

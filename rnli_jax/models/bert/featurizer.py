@@ -97,7 +97,6 @@ class BertFeaturizer(Featurizer):
     legacy: bool = False
 
     name = "bert"
-    extra = "bert"
     source_key = "model.pretrained"
     split_options = staticmethod(split_labels)
 

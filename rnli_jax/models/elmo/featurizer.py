@@ -23,7 +23,6 @@ class ElmoFeaturizer(WordFeaturizer):
     architecture: ElmoArchitecture
 
     name = "elmo"
-    extra = "elmo"
     source_key = "model.pretrained"
     open_source = staticmethod(open_elmo)
 
