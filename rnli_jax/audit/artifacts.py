@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from rnli_jax.audit import statistics, words
-from rnli_jax.audit.regression import Floats
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import label_space, to_classes
 from rnli_jax.data.ragged import Ragged
+from rnli_jax.data.regression import Floats
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import LEVEL
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.audit import regression, words
-from rnli_jax.audit.regression import Floats
+from rnli_jax.audit import words
+from rnli_jax.data import regression
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.hashes import numbered
 from rnli_jax.data.labels import Labelled, class_map, label_space, scoring_space, to_classes
+from rnli_jax.data.regression import Floats
 
 
 class Predictions(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from rnli_jax.audit.regression import Floats
+from rnli_jax.data.regression import Floats
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import SMALLEST_P, Sample, holm
 

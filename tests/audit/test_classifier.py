@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
-from rnli_jax.audit import regression, words
+from rnli_jax.audit import words
 from rnli_jax.audit.classifier import SentenceClassifier
+from rnli_jax.data import regression
 from rnli_jax.data.sources import load_dataset
 from tests.audit.generated import NOT, C, E, N, dataset, hard_rows, noise, planted
 
