@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from rnli_jax.experiment.evaluating import evaluate as evaluate
     from rnli_jax.experiment.run import train as train
     from rnli_jax.methods.base import Method as Method
-    from rnli_jax.methods.ensemble import BiasModel as BiasModel
+    from rnli_jax.methods.bias import BiasModel as BiasModel
+    from rnli_jax.methods.bias import FixedBiasModel as FixedBiasModel
     from rnli_jax.methods.ensemble import EnsembleMethod as EnsembleMethod
     from rnli_jax.methods.losses import accuracy as accuracy
     from rnli_jax.methods.losses import batch_mean as batch_mean
@@ -36,7 +37,8 @@ _MODULES = {
     "experiment.evaluating": ["evaluate"],
     "experiment.run": ["train"],
     "methods.base": ["Method"],
-    "methods.ensemble": ["BiasModel", "EnsembleMethod"],
+    "methods.bias": ["BiasModel", "FixedBiasModel"],
+    "methods.ensemble": ["EnsembleMethod"],
     "methods.losses": ["accuracy", "batch_mean", "cross_entropy"],
     "methods.reversal": ["reverse_gradient"],
     "models.base": ["PairModel", "SharedEncoder"],

@@ -52,7 +52,7 @@ _REGISTRY: dict[tuple[str, str], Component] = {}
 
 
 def register(name: str) -> Callable[[_Class], _Class]:
-    """Makes a subclass of `PairModel`, `Method` or `BiasModel` available under a name, with the keys that it declares.
+    """Makes a subclass of `PairModel`, `Method`, `BiasModel` or `FixedBiasModel` available under a name, with its keys.
 
     docs/extending.md has an example of each.
     """
@@ -64,7 +64,7 @@ def register(name: str) -> Callable[[_Class], _Class]:
 
     def decorate(cls: Any) -> Any:
         if getattr(cls, "kind", None) not in _TRAINED:
-            raise UserError(f"{cls.__name__} must extend PairModel, Method or BiasModel.")
+            raise UserError(f"{cls.__name__} must extend PairModel, Method, BiasModel or FixedBiasModel.")
         if missing := [each for each in dir(cls) if getattr(getattr(cls, each, None), "__isabstractmethod__", False)]:
             raise UserError(f"{cls.__name__} must define {' and '.join(missing)}.")
         ancestors = [vars(each) for each in reversed(cls.__mro__)]
@@ -127,7 +127,11 @@ def registered(*kinds: str) -> list[Component]:
 
 
 def find(kind: str, name: str) -> Component:
+    """A name with a dot or a slash, unless it is registered, is a path for the component that `reads_file`."""
     if (kind, name) not in _REGISTRY and name not in (names := [each.name for each in registered(kind)]):
+        readers = [each for each in registered(kind) if getattr(each.value, "reads_file", False)]
+        if readers and re.search(r"[./]", name):
+            return readers[0]
         advice = " One of your own needs --plugin FILE." * (kind in _TRAINED)
         raise UserError(f"There is no {kind} called {name}. {suggest(name, sorted(names))}{advice}")
     return _REGISTRY[kind, name]
@@ -161,6 +165,13 @@ def traced_keys() -> set[str]:
     return {name for name, key in all_keys().items() if key.traced}
 
 
+def shared_keys(settings: Settings) -> set[str]:
+    """The traced keys that a member shares with the rest of its block all the same, since they decide its teacher."""
+    if not find("method", settings["method.name"]).value.needs_teacher:
+        return set()
+    return {name for name in traced_keys() if name != "seed" and not name.startswith("method.")}
+
+
 def _declarations(name: str) -> list[Key]:
     found = [KEYS[name]] if name in KEYS else [each.keys[name] for each in registered() if name in each.keys]
     if not found:
@@ -177,8 +188,8 @@ def checked(name: str, value: Any) -> Any:
         except UserError as fault:
             faults.append(fault)
             continue
-        for kind in (kind for kind, naming in NAMING_KEYS.items() if naming == name):
-            find(kind, value)
+        if key.names:
+            find(key.names, value)
         return value
     raise faults[0]
 

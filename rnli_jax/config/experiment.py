@@ -106,9 +106,14 @@ def _check(settings: Settings) -> None:
 
 def _warn_of_idle_methods(members: Sequence[Settings]) -> None:
     for name in dict.fromkeys(settings["method.name"] for settings in members):
-        keys = components.find("method", name).value.off_at_zero
-        if not any(all(each[key] for key in keys) for each in members if each["method.name"] == name):
-            console.warn(f"With {' or '.join(f'{key}=0' for key in keys)}, {name} trains as the baseline does.")
+        own = [(each, _off_at_zero(each)) for each in members if each["method.name"] == name]
+        if not any(all(settings[key] for key in keys) for settings, keys in own):
+            console.warn(f"With {' or '.join(f'{key}=0' for key in own[0][1])}, {name} trains as the baseline does.")
+
+
+def _off_at_zero(settings: Settings) -> tuple[str, ...]:
+    _, method, *bias = (each.value for each in components.used_by(settings))
+    return method.off_at_zero and (*method.off_at_zero, *(key for each in bias for key in each.off_at_zero))
 
 
 def warn_of_unread_keys(experiment: Experiment, keys: Collection[str]) -> None:

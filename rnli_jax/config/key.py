@@ -22,6 +22,7 @@ class Key:
         choices: The only texts that it allows.
         traced: Whether it reaches the step as a JAX scalar, so that members that differ in it share one compiled step.
             It then cannot decide a shape or a Python `if`.
+        names: The kind of component that its value names, such as `model`.
         item: The type of a list's items, where the default is empty.
 
     Example:
@@ -37,6 +38,7 @@ class Key:
     below: float | None = None
     choices: Sequence[str] = ()
     traced: bool = False
+    names: str | None = None
     item: type | None = None
 
     def __post_init__(self) -> None:

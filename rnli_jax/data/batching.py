@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +62,7 @@ class Batch(NamedTuple):
     labels: Array  # (batch,)
     mask: Array  # (batch,) false for the rows that only fill the batch
     random_premise: Tokens | None = None
+    fixed: Any = None  # by `bias` or `teacher`, the `(batch, classes)` logits of models that were fitted beforehand
 
     @property
     def shapes(self) -> tuple[Shape, Shape]:
@@ -136,6 +137,7 @@ class Batcher:
         batch_size: Pairs in each batch but one, which holds the remainder.
         by_length: Whether a batch holds pairs of like length, rather than a uniform sample.
         random_premises: Whether each pair comes with a premise drawn from the whole set.
+        fixed: `Batch.fixed`, for the whole set.
         row_multiple: Batches are filled with masked rows to a multiple of this, to divide among devices.
         static: Whether batches are for an accelerator, and so `Tokens.static` and of more shapes. The pairs in each
             are the same.
@@ -151,6 +153,7 @@ class Batcher:
         seed: int,
         by_length: bool = True,
         random_premises: bool = False,
+        fixed: Mapping[str, NDArray[np.floating]] | None = None,
         row_multiple: int = 1,
         static: bool = False,
     ) -> None:
@@ -158,7 +161,7 @@ class Batcher:
         self._batch_size = min(batch_size, len(labels))
         self._rows = round_up(self._batch_size, row_multiple)
         self._seed, self._by_length, self._random_premises = seed, by_length, random_premises
-        self._static = static
+        self._static, self._fixed = static, fixed or {}
         self._ladders = (
             Ladder.of(premises, self._batch_size * (2 if random_premises else 1)),
             Ladder.of(hypotheses, self._batch_size),
@@ -205,6 +208,7 @@ class Batcher:
             labels=_pad_to(self._labels[rows], self._rows),
             mask=np.arange(self._rows) < count,
             random_premise=premise_part(slice(count, None)) if self._random_premises else None,
+            fixed={name: _pad_to(each[rows], self._rows, each.shape[1]) for name, each in self._fixed.items()} or None,
         )
         return batch.static() if self._static else batch
 

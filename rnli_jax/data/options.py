@@ -40,6 +40,7 @@ class Options:
     name: str | None = dataclasses.field(default=None, repr=False)  # no part of a cache's key
     labels: tuple[tuple[str, str], ...] = ()
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    max_words: int | None = dataclasses.field(default=None, repr=False)
     categories: tuple[str, ...] | None = None
     columns: tuple[str, ...] | None = None
     encoding: str | None = None
@@ -132,6 +133,12 @@ def _quotes(text: str) -> str:
     return text
 
 
+def _max_words(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,8}", text):
+        raise UserError(f"max_words={text} is not a whole number above 0.")
+    return int(text)
+
+
 _PARSERS: dict[str, Callable[[str], object]] = {
     "labels": _labels,
     "categories": _names,
@@ -139,4 +146,5 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "encoding": _encoding,
     "separator": _separator,
     "quotes": _quotes,
+    "max_words": _max_words,
 }

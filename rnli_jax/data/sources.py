@@ -58,9 +58,19 @@ def _load_part(part: Part, request: ReadRequest) -> Dataset:
             dataset = _load_file(part, request)
     for warning in dict.fromkeys(request.warnings):
         console.warn(warning)
+    if request.options.max_words:
+        dataset = _short_pairs(dataset, request.options.max_words)
     if empty := np.count_nonzero((dataset.premises.lengths == 0) | (dataset.hypotheses.lengths == 0)):
         console.warn(f"{dataset.name} has an empty sentence in {empty:,} of its {len(dataset):,} pairs. They are kept.")
     return dataset
+
+
+def _short_pairs(dataset: Dataset, most: int) -> Dataset:
+    sentences = zip(dataset.pairs.premises, dataset.pairs.hypotheses, strict=True)
+    rows = [row for row, pair in enumerate(sentences) if len(" ".join(pair).split()) <= most]
+    if not rows:
+        raise UserError(f"No pair of {dataset.name} has at most {most} words.")
+    return dataset.take(rows)
 
 
 def sibling_split(spec: str, split: str) -> str | None:

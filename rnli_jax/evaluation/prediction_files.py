@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 
+from rnli_jax.data.joining import Listings, join, joins_on_id
 from rnli_jax.data.labels import TWO_WAY, check_labels, label_space, scoring_space
 from rnli_jax.data.outputs import read_outputs
 from rnli_jax.data.spec import FilePart, file_parts, names_a_file
-from rnli_jax.evaluation.joining import Listings, join, joins_on_id
 from rnli_jax.evaluation.systems import Answers, Benchmark, System, folded, in_order, usual_classes
 from rnli_jax.storage import absolute_path
 from rnli_jax.util import console

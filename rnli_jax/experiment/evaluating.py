@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_labelled
+from rnli_jax.data.joining import listings_of
 from rnli_jax.data.labels import check_labels
 from rnli_jax.data.own_splits import own_part
-from rnli_jax.data.pairs import Pairs
-from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.spec import FilePart
 from rnli_jax.evaluation import benchmarks, systems
 from rnli_jax.evaluation.prediction_files import parse_system, read_answers
@@ -146,7 +145,7 @@ def _checked(given: Given, specs: Sequence[str]) -> Iterator[Answers | Callable[
     specs = specs or benchmarks.sets_at_hand(next(models).classes)
     datasets = {dataset.name: dataset for dataset in map(_load, specs)}.values()
     tests = {Benchmark(benchmarks.with_hard_subset(each.pairs), each.fingerprint): each for each in datasets}
-    listings = functools.cache(lambda: _listings(specs[0]))
+    listings = listings_of(specs[0], "test")
     for (system, source), (test, dataset) in itertools.product(sources.items(), tests.items()):
         if isinstance(source, list):
             yield read_answers(system, source, test, listings)
@@ -154,13 +153,6 @@ def _checked(given: Given, specs: Sequence[str]) -> Iterator[Answers | Callable[
             classes = systems.usual_classes(system.name, source.classes)
             check_labels(classes, test.pairs, f"Score {system.name} on another set")
             yield functools.partial(_score, system, source, classes, test, dataset)
-
-
-def _listings(spec: str) -> list[Pairs]:
-    """The file's own test split, if it has one, and then the whole file."""
-    with console.muted():
-        whole = load_dataset(spec, for_prediction=True)
-        return [own_part(whole, "test").pairs, whole.pairs]
 
 
 def _open_model(spec: str) -> tuple[System, "PretrainedClassifier"]:

@@ -3,19 +3,19 @@
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.experiment import memory
+from rnli_jax.experiment.fixed_logits import FixedLogits
 from rnli_jax.experiment.loop import train_block
 from rnli_jax.experiment.prepared_data import PreparedData
 from rnli_jax.experiment.registration import Work
 from rnli_jax.experiment.scored_sets import ScoredSets
-from rnli_jax.experiment.warm_start import StartingPoint, with_pretrained
+from rnli_jax.experiment.starting import starting_weights
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
@@ -101,25 +101,18 @@ class Job:
         console.warn(f"{self.record.label(members[0])} waits for member {parent}. Run this again once that is done.")
         return True
 
-    def _warm_start(self, block: Block, prepared: PreparedData) -> Callable[[Any], Any] | None:
-        """What turns the block's freshly drawn weights into those to start from, if any are to be replaced."""
-        settings, featurizer = block.settings, prepared.featurizer
-        if settings["train.init_from"]:
-            return lambda fresh: StartingPoint.open(settings, self.folder).carry_over(fresh, block.classes, featurizer)
-        if featurizer.has_weights:
-            arguments = prepared.find_source, settings, block.classes
-            return lambda fresh: with_pretrained(fresh, featurizer.pretrained_weights(*arguments))
-        return None
-
     def _train(self, block: Block, place: BlockFolder) -> None:
         record, prepared = self.record, self._prepared(place.members)
         settings, inputs = block.settings, prepared.inputs
         sets = [(each, prepared.encoded(each.dataset, settings)) for each in self.sets.of(place)]
         labels = [record.label(index) for index in place.members]
+        if roles := block.learner.method.fixed_logits:
+            fixed = FixedLogits(settings, prepared, self.folder, self.shard)
+            block = dataclasses.replace(block, fixed={role: fixed.get(role) for role in roles})
         _announce(block, labels)
 
-        dev = prepared.encoded(inputs.dev, settings)
-        progress, weights = train_block(block, dev, self.folder, place, labels, self._warm_start(block, prepared))
+        dev, start = prepared.encoded(inputs.dev, settings), starting_weights(block, prepared, self.folder)
+        progress, weights = train_block(block, dev, self.folder, place, labels, start)
         scored = [
             Scored(
                 dataset,

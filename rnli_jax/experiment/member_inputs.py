@@ -11,10 +11,13 @@ from rnli_jax.data.inputs import INPUT_KEYS, Inputs, load_inputs
 from rnli_jax.data.spec import training_spec
 from rnli_jax.data.splits import NOTHING, Seen
 from rnli_jax.data.tokenizer import VERSION
+from rnli_jax.experiment.subsets import SUBSET_KEYS, with_subsets
 from rnli_jax.experiment.warm_start import StartingPoint
 from rnli_jax.runs import seen, tokens
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
+
+_KEYS = (*INPUT_KEYS, *SUBSET_KEYS)
 
 
 def load_member_inputs(
@@ -22,7 +25,7 @@ def load_member_inputs(
 ) -> list[Inputs]:
     """Members that ask for the same sets share one object, and so are scored on the same pairs."""
     members, parents = record.members, set(map(parent_of, record.members))
-    requests = [tuple(settings[key] for key in INPUT_KEYS) for settings in members]
+    requests = [tuple(settings[key] for key in _KEYS) for settings in members]
     open_source = functools.cache(StartingPoint.of_another_run)
 
     @functools.cache
@@ -36,8 +39,9 @@ def load_member_inputs(
 
     @functools.cache
     def load_once(request: tuple[Any, ...], earlier: Seen, tokenizer: int) -> Inputs:
-        settings, own = dict(zip(INPUT_KEYS, request, strict=True)), functools.partial(load_with, tokenizer)
-        return load_inputs(settings, own, earlier) if record.revision else format1.load_inputs(settings, own)
+        settings, own = dict(zip(_KEYS, request, strict=True)), functools.partial(load_with, tokenizer)
+        whole = load_inputs(settings, own, earlier) if record.revision else format1.load_inputs(settings, own)
+        return with_subsets(whole, settings)
 
     def tokenizer(member: int) -> int:
         if stored and member < len(stored.sweep):

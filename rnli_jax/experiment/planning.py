@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from rnli_jax.config.components import traced_keys
+from rnli_jax.config.components import shared_keys, traced_keys
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.util.settings import Settings
@@ -17,7 +17,8 @@ def group(members: Sequence[Settings], indices: Iterable[int]) -> list[list[int]
     groups: dict[tuple[Any, ...], list[int]] = {}
     traced = traced_keys()
     for index in indices:
-        untraced = tuple(value for key, value in members[index].items() if key not in traced)
+        free = traced - shared_keys(members[index])
+        untraced = tuple(value for key, value in members[index].items() if key not in free)
         groups.setdefault(untraced, []).append(index)
     return list(groups.values())
 

@@ -30,6 +30,7 @@ class PreparedData:
     inputs: Inputs
     featurizer: Featurizer
     find_source: FindSource
+    source_checksum: str
     is_saved: bool = False
     _encoded: dict[tuple[Dataset, int], Encoded] = dataclasses.field(default_factory=dict)
 
@@ -112,13 +113,13 @@ def prepare_data(
         member = record.member_provenances.index(number)
         kind, find = featurizer_class(record.members[member]), functools.partial(find_source, member)
         if saved := _saved_featurizer(kind, folder.vocabulary(provenance)):
-            prepared.append(PreparedData(inputs[member], saved, find, is_saved=True))
+            prepared.append(PreparedData(inputs[member], saved, find, provenance.vectors["checksum"], is_saved=True))
             continue
         source = find("The vocabulary must be built")
         featurizer = kind.build(inputs[member], source)
         if provenance.inherits:  # or the words that only the earlier run trained would go back to their frozen vectors
             featurizer = featurizer.with_trained(inherited_words(record.members[member]), source)
-        prepared.append(PreparedData(inputs[member], featurizer, find))
+        prepared.append(PreparedData(inputs[member], featurizer, find, provenance.vectors["checksum"]))
     for settings, number in zip(record.members, record.member_provenances, strict=True):
         prepared[number].featurizer.check_settings(settings)
     return prepared

@@ -21,6 +21,7 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
 from rnli_jax.experiment.estimate import warn_if_long_on_cpu
+from rnli_jax.experiment.fixed_logits import FixedLogits
 from rnli_jax.experiment.job import Job
 from rnli_jax.experiment.member_inputs import load_member_inputs
 from rnli_jax.experiment.prepared_data import PreparedData, prepare_data, with_provenances
@@ -141,6 +142,8 @@ def _prepare(
         check_same_data(stored, record, folder)
     prepared = prepare_data(record, member_inputs, folder, opener)
 
+    for member, *_ in planning.group(record.members, range(len(record.members))):
+        FixedLogits(record.members[member], prepared[record.member_provenances[member]], folder, shard).check()
     begun = {member for block in blocks if checkpoints.has_any(block.checkpoints) for member in block.members}
     for member, *_ in planning.group(record.members, (member for member in left if member not in begun)):
         if record.members[member]["train.init_from"]:

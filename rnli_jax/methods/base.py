@@ -31,11 +31,18 @@ class Method(Configured):
     clips_with_encoder: ClassVar[bool] = False
     reads_premise: ClassVar[bool] = True
     needs_random_premises: ClassVar[bool] = False
+    # Whether the same model is first trained with the plain loss, so that `batch.fixed["teacher"]` has its logits.
+    needs_teacher: ClassVar[bool] = False
 
     @staticmethod
     def conflict(model: type[PairModel]) -> str | None:
         """Why it cannot work with a model, if it cannot."""
         return None
+
+    @property
+    def fixed_logits(self) -> tuple[str, ...]:
+        """What it reads of `Batch.fixed`."""
+        return ("teacher",) * self.needs_teacher
 
     @abc.abstractmethod
     def loss(self, batch: Batch) -> Loss: ...

@@ -34,6 +34,12 @@ def build_method(
     return build(method, built, *(build(each, built.new_classifier(starts_uniform=True)) for each in bias))
 
 
+def build_fixed_bias(settings: Settings) -> Any:
+    """The member's bias model alone, to be fitted."""
+    bias = components.used_by(settings)[-1]
+    return bias.value(FrozenConfigDict(own_values(bias, settings, traced=None)), None, parent=None)
+
+
 def traced_values(members: Sequence[Settings]) -> dict[str, Any]:
     """The `TRACED` collection of like members' method, with a leading member axis."""
 

@@ -5,7 +5,7 @@ from jax import Array
 
 from rnli_jax.config.components import register
 from rnli_jax.data.batching import Batch
-from rnli_jax.methods.ensemble import BiasModel
+from rnli_jax.methods.bias import BiasModel
 
 
 @register("hypothesis")

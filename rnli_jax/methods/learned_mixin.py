@@ -22,7 +22,7 @@ from rnli_jax.models.layers import AffineWeights
 class LearnedMixin(EnsembleMethod):
     title = "Learned mixin"
     keys = {"method.entropy": Key(0.03, at_least=0, traced=True)}
-    off_at_zero = ("method.alpha", "method.beta")
+    off_at_zero = ("method.alpha",)
     clipped_with_model = ("gate",)
 
     def setup(self) -> None:

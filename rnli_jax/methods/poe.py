@@ -12,7 +12,7 @@ from rnli_jax.methods.losses import cross_entropy
 class ProductOfExperts(EnsembleMethod):
     title = "Product of experts"
     presets = {"small": {"method.alpha": 0.5}}  # there, the published 1 costs too much in domain
-    off_at_zero = ("method.alpha", "method.beta")
+    off_at_zero = ("method.alpha",)
 
     def main_loss(self, features: Array, log_bias: Array, batch: Batch) -> tuple[Array, Array]:
         logits = self.model.classifier(features)  # they differ from log p by a constant, which the softmax removes

@@ -116,7 +116,7 @@ class Layout:
 
     def of_batch(self, random_premises: bool, *leading: None) -> Batch:
         tokens, rows = self.of_tokens(*leading), self.along(*leading, "data")
-        return Batch(tokens, tokens, rows, rows, tokens if random_premises else None)
+        return Batch(tokens, tokens, rows, rows, tokens if random_premises else None, rows)
 
     def put_tokens(self, tokens: Tokens) -> Tokens:
         return put(tokens.static() if self.is_accelerated else tokens, self.of_tokens())

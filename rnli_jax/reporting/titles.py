@@ -12,10 +12,10 @@ from rnli_jax.data.spec import GENERATED
 
 SPEC_KEYS = ("data.train", "data.dev", "data.select", "data.test")
 
-_HELD_OUT = re.compile(r"(#(train|dev|test|fold\d+))+\Z")
+_HELD_OUT = re.compile(r"(#(train|dev|test|fold\d+|sample|hard_\w+))+\Z")
 _EXTENSION = re.compile(r"(?<=[^/])(\.[a-z][a-z0-9]{0,7})(\.(gz|bz2|xz|zst|zip))?\Z", re.IGNORECASE)
 # The options that select a subset of a source's pairs. The others only say how to read it.
-_FILTERS = ("where=", "sheet=", "member=", "language=")
+_FILTERS = ("where=", "max_words=", "sheet=", "member=", "language=")
 # The folders of a path or a URL, at the start of a SPEC's part or of its `dir` option.
 _FOLDERS = re.compile(r"(?:^|(?<=\+)|(?<=:dir=))(?!tfds:)(?:\w+://)?(?:(?!:[a-z]+=)[^+])*/(?=[^/+])")
 

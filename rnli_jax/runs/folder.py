@@ -19,6 +19,7 @@ _R = TypeVar("_R")
 
 _OWN_ENTRIES = (
     "blocks",
+    "fixed",
     "metrics.jsonl",
     "report",
     "report.html",
@@ -87,6 +88,9 @@ class RunFolder:
 
     def seen(self, digest: str) -> Location:
         return self.path / "seen" / f"{digest[:_NAME_LENGTH]}.npz"
+
+    def fixed_logits(self, digest: str) -> Location:
+        return self.path / "fixed" / f"{digest[:_NAME_LENGTH]}.npz"
 
     def events(self, member: int) -> Location:
         return self.path / "tensorboard" / f"member-{member}"

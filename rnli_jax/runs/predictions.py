@@ -55,13 +55,20 @@ def has_logits(block: BlockFolder, fingerprint: str) -> bool:
 
 
 def save_logits(block: BlockFolder, fingerprint: str, logits: NDArray[np.float32]) -> None:
-    with storage.replacing(block.logits(fingerprint)) as stream:
-        np.savez(stream, format=storage.FORMAT, logits=logits)
+    write_logits(block.logits(fingerprint), logits)
 
 
 def load_logits(block: BlockFolder, fingerprint: str) -> NDArray[np.float32]:
     """A block's `(members, pairs, classes)` logits on one set."""
-    path = block.logits(fingerprint)
+    return read_logits(block.logits(fingerprint))
+
+
+def write_logits(path: storage.Location, logits: NDArray[np.floating]) -> None:
+    with storage.replacing(path) as stream:
+        np.savez(stream, format=storage.FORMAT, logits=logits)
+
+
+def read_logits(path: storage.Location) -> NDArray[np.float32]:
     version, logits = storage.read_arrays(path, "format", "logits")
     storage.check_format({"format": version.tolist()}, path)
     return logits

@@ -2,13 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from numpy.typing import NDArray
 
 from rnli_jax.data.batching import Batcher, suits_length_batches
 from rnli_jax.data.encoding import Encoded, WordTable
+from rnli_jax.data.featurizer import placeholder
 from rnli_jax.data.labels import to_classes
 from rnli_jax.methods.building import build_method
 from rnli_jax.parallel import precision
@@ -36,6 +39,7 @@ class Block:
     Attributes:
         devices: By default, all that JAX sees. On those of a described machine, the block can only be compiled.
         in_turn: Whether a device's members step one after another, rather than batched. See `memory.arrange`.
+        fixed: The method's `fixed_logits` for each training pair. Without them, the block can be sized but not trained.
     """
 
     members: Sequence[Settings]
@@ -43,6 +47,7 @@ class Block:
     train: Encoded
     devices: Sequence[Any] | None = None
     in_turn: bool = True
+    fixed: Mapping[str, NDArray[np.floating]] | None = None
 
     @property
     def settings(self) -> Settings:
@@ -79,6 +84,7 @@ class Block:
 
     @functools.cached_property
     def batcher(self) -> Batcher:
+        unfitted = placeholder(len(self.train), len(self.classes))
         return Batcher(
             self.train.premises,
             self.train.hypotheses,
@@ -87,6 +93,7 @@ class Block:
             seed=self.settings["data.seed"],
             by_length=self.by_length,
             random_premises=self.learner.method.needs_random_premises,
+            fixed=self.fixed or dict.fromkeys(self.learner.method.fixed_logits, unfitted),
             row_multiple=self.layout.data,
             static=self.layout.is_accelerated,
         )

@@ -1,6 +1,7 @@
 """Finds the row of a system's outputs that answers each pair of a data set."""
 
 import collections
+import functools
 import re
 import reprlib
 from collections.abc import Callable, Container, Sequence
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from rnli_jax.data.options import typed
 from rnli_jax.data.output_columns import NO_ID
 from rnli_jax.data.outputs import Outputs
+from rnli_jax.data.own_splits import own_part
 from rnli_jax.data.pairs import NO_LABEL, Pairs
+from rnli_jax.data.sources import load_dataset
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
@@ -20,6 +23,18 @@ from rnli_jax.util.wording import counted
 Listings = Callable[[], Sequence[Pairs]]
 
 _BY_ORDER = f"To join by order, add :id={NO_ID} after the file's name."
+
+
+def listings_of(spec: str, role: str) -> Listings:
+    """The file's own split for the role, if it has one, and then the whole file. They are read only if needed."""
+
+    @functools.cache
+    def listings() -> list[Pairs]:
+        with console.muted():
+            whole = load_dataset(spec, for_prediction=True)
+            return [own_part(whole, role).pairs, whole.pairs]
+
+    return listings
 
 
 def join(outputs: Outputs, pairs: Pairs, listings: Listings) -> NDArray[np.intp]:
