@@ -20,6 +20,7 @@ USUAL_NAMES = {
         "premise sentence1 sentence_a sent1 s1 text1 text_a",
         "context text",
         "premises prem p t sent_a seq1 question1 evidence",
+        "evidence_sentence",
     ),
     "hypothesis": (
         "hypothesis sentence2 sentence_b sent2 s2 text2 text_b",

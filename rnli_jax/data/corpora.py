@@ -4,42 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 
 from rnli_jax.data import layouts
-from rnli_jax.data.download import Remote
-from rnli_jax.data.labels import THREE_WAY, TWO_WAY
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Corpus:
-    """A published corpus. In `url` and `filenames`, `{}` stands for a split's name.
-
-    Attributes:
-        splits: The official number of labelled pairs in each, if it is known.
-        url: The published file or archive.
-        filenames: The forms of a split's original file, which all hold the same pairs. A form may include its folder.
-        layout: Reads its original files.
-        stand_ins: The splits that serve as `dev` and `test` where it has none of those names.
-        markup: What to remove from its sentences.
-        caveat: What a reader of transfer figures on it must know.
-    """
-
-    citation: str
-    licence: str = "not stated"
-    labels: tuple[str, ...] = THREE_WAY
-    splits: Mapping[str, int | None]
-    url: str
-    checksum: str | None = None
-    filenames: tuple[str, ...]
-    layout: layouts.SplitReader = layouts.any_format
-    stand_ins: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    markup: tuple[str, ...] = ()
-    caveat: str | None = None
-
-    def remote(self, split: str) -> Remote:
-        url = self.url.format(split)
-        return Remote(url.rpartition("/")[2].partition("?")[0], url, self.checksum)
-
-    def files(self, split: str) -> list[str]:
-        return [filename.format(split) for filename in self.filenames]
+from rnli_jax.data.corpus import Corpus, Derived
+from rnli_jax.data.labels import TWO_WAY
 
 
 def _recast(citation: str, filename: str, splits: Mapping[str, int | None]) -> Corpus:
@@ -53,6 +19,21 @@ def _recast(citation: str, filename: str, splits: Mapping[str, int | None]) -> C
     )
 
 
+def _hard_part(whole: str, size: int, licence: str, path: str) -> Corpus:
+    return Corpus(
+        citation="Asael et al. 2022, A Generative Approach for Mitigating Structural Biases in Natural Language "
+        "Inference",
+        licence=licence,
+        splits={"test": size},
+        url=f"https://raw.githubusercontent.com/technion-cs-nlp/Generative-NLI/{path}",
+        filenames=(path.rpartition("/")[2],),
+        challenges="hypothesis",
+        part_of=whole,
+        caveat=f"This is the part of {whole} that one hypothesis-only model got wrong, and not the hard set of "
+        f"Gururangan et al. 2018. Models must not be picked for it on {whole}.",
+    )
+
+
 _MPE = Corpus(
     citation="Lai et al. 2017, Natural Language Inference from Multiple Premises",
     splits={"train": 8000, "dev": 1000, "test": 1000},
@@ -61,7 +42,22 @@ _MPE = Corpus(
     layout=layouts.mpe,
     caveat="MPE's four premises are joined here; the figures of Belinkov et al. 2019 fit mpe_single instead.",
 )
-_SIZES_UNKNOWN = dict.fromkeys(("train", "dev", "test"))
+_ROLES = ("train", "dev", "test")
+_SIZES_UNKNOWN = dict.fromkeys(_ROLES)
+# Their test labels are withheld, so the field reports on dev, which must then not steer the training.
+_TESTED_ON_DEV = {"dev": None, "test": "dev"}
+_VERDICTS = {"SUPPORTS": "entailment", "NOT ENOUGH INFO": "neutral", "REFUTES": "contradiction"}
+_NO_NEUTRAL = "no NOT ENOUGH INFO pair, and as in published figures, predicting neutral counts as wrong."
+_SYMMETRIC = {
+    "test": ("v0.1", "generated"),
+    "v1_full": ("v0.1", "full"),
+    "v2_dev": ("v0.2", "dev"),
+    "v2_test": ("v0.2", "test"),
+}
+_DUPLICATES = ("duplicate", "not_duplicate")  # GLUE's names, which checkpoints tuned on QQP have too
+_DUPLICATE_CODES = {"0": "not_duplicate", "1": "duplicate"}
+_PAWS_CITATION = "Zhang et al. 2019, PAWS: Paraphrase Adversaries from Word Scrambling"
+_ROUNDS = "123"
 
 CORPORA = {
     "snli": Corpus(
@@ -79,8 +75,16 @@ CORPORA = {
         url="https://nlp.stanford.edu/projects/snli/snli_1.0_test_hard.jsonl",
         checksum="md5:75430b13d2a95c752935cb993d00d7fb",
         filenames=("snli_1.0_test_hard.jsonl", "snli_1.0_test_hard.txt"),
+        challenges="hypothesis",
+        part_of="snli:test",
         caveat="SNLI-hard is the part of SNLI's test set that one hypothesis-only model got wrong, and models are "
         "picked for it on SNLI dev, which is biased.",
+    ),
+    "snli_dev_hard": _hard_part(
+        "snli:dev",
+        2881,
+        "CC BY-SA 4.0",
+        "9682095b9fdbc8923da887c33168c6fb02c0a4a6/data/snli_1.0/cl_snli_val_hard_source_file",
     ),
     "mnli": Corpus(
         citation="Williams et al. 2018, A Broad-Coverage Challenge Corpus for Sentence Understanding through Inference",
@@ -91,6 +95,29 @@ CORPORA = {
         filenames=("multinli_1.0_{}.jsonl", "multinli_1.0_{}.txt"),
         stand_ins={"dev": "dev_matched", "test": "dev_mismatched"},
         caveat="MultiNLI's test labels are not public, so each dev set is scored with models picked on the other.",
+    ),
+    "mnli_hard": _hard_part(
+        "mnli:dev_mismatched",
+        3914,
+        "mostly OANC",
+        "c7181dd52427f5f78625965e6dd98f44eaf30899/data/mnli/cl_multinli_dev_mismatched_hard_source_file",
+    ),
+    "anli": Corpus(
+        citation="Nie et al. 2020, Adversarial NLI: A New Benchmark for Natural Language Understanding",
+        licence="CC BY-NC 4.0",
+        splits={
+            **{"train": 162_865, "dev": 3200, "test": 3200},
+            **{"train_r1": 16_946, "dev_r1": 1000, "test_r1": 1000},
+            **{"train_r2": 45_460, "dev_r2": 1000, "test_r2": 1000},
+            **{"train_r3": 100_459, "dev_r3": 1200, "test_r3": 1200},
+        },
+        derived={role: Derived(tuple(f"anli:{role}_r{n}" for n in _ROUNDS)) for role in _ROLES},
+        url="https://dl.fbaipublicfiles.com/anli/anli_v1.0.zip",
+        filenames=("R{1}/{0}.jsonl",),
+        published_as={f"{role}_r{n}": (role, n) for role in _ROLES for n in _ROUNDS},
+        layout=layouts.anli,
+        caveat="ANLI's dev and test pairs were written to fool models trained on SNLI and MultiNLI, which can score "
+        "below chance.",
     ),
     "sick": Corpus(
         citation="Marelli et al. 2014, A SICK cure for the evaluation of compositional distributional semantic models",
@@ -159,6 +186,7 @@ CORPORA = {
         url="https://raw.githubusercontent.com/tommccoy1/hans/master/heuristics_evaluation_set.txt",
         checksum="sha256:c55b62feef9913070e88f38938dc2492018c945ac81f70139346472494124e79",
         filenames=("heuristics_evaluation_set.txt", "heuristics_evaluation_set.jsonl"),
+        challenges="overlap",
         caveat="HANS tests reliance on word overlap, not on the hypothesis alone, and always predicting one label "
         "scores 50%. Models are picked for it on MultiNLI matched.",
     ),
@@ -172,13 +200,76 @@ CORPORA = {
         caveat="Breaking NLI's premises come from SNLI and 87% of its pairs are contradictions. Models are picked "
         "for it on SNLI dev.",
     ),
+    "fever": Corpus(
+        citation="Thorne et al. 2018, FEVER: a Large-scale Dataset for Fact Extraction and VERification, as pairs by "
+        "Schuster et al. 2019",
+        licence="CC BY-SA 3.0",
+        codes=_VERDICTS,
+        splits={"train": 242_911, "dev": 16_664, "dev_disjoint": 13_844},
+        derived={"dev_disjoint": Derived(("fever:dev",), tuple(f"fever_symmetric:{split}" for split in _SYMMETRIC))},
+        url="https://www.dropbox.com/s/{2}/fever.{0}.jsonl?dl=1",
+        filenames=("fever.{0}.jsonl", "fever_{1}_source_file"),
+        published_as={"train": ("train", "train", "v1a0depfg7jp90f"), "dev": ("dev", "val", "bdwf46sa2gcuf6j")},
+        stand_ins=_TESTED_ON_DEV,
+        caveat=f"FEVER dev has {_NO_NEUTRAL}",
+    ),
+    "fever_symmetric": Corpus(
+        citation="Schuster et al. 2019, Towards Debiasing Fact Verification Models",
+        licence="CC BY-SA 3.0",
+        codes=_VERDICTS,
+        splits={"test": 717, "v1_full": 956, "v2_dev": 708, "v2_test": 712, "v2_dev_disjoint": 637},
+        derived={"v2_dev_disjoint": Derived(("fever_symmetric:v2_dev",), ("fever_symmetric:v2_test",))},
+        url="https://raw.githubusercontent.com/TalSchuster/FeverSymmetric/master/symmetric_{0}/fever_symmetric_{1}.jsonl",
+        filenames=("fever_symmetric_{1}.jsonl",),
+        published_as=_SYMMETRIC,
+        challenges="hypothesis",
+        rewrites="fever:dev",
+        caveat=f"Symmetric is small, and is built from FEVER dev. It has {_NO_NEUTRAL}",
+    ),
+    "qqp": Corpus(
+        citation="Iyer et al. 2017, First Quora Dataset Release: Question Pairs, as split by GLUE",
+        licence="Quora's terms",
+        labels=_DUPLICATES,
+        codes=_DUPLICATE_CODES,
+        splits={"train": 363_846, "dev": 40_430},
+        url="https://dl.fbaipublicfiles.com/glue/data/QQP-clean.zip",
+        filenames=("{}.tsv",),
+        layout=layouts.qqp,
+        stand_ins=_TESTED_ON_DEV,
+    ),
+    "paws_qqp": Corpus(
+        citation=_PAWS_CITATION,
+        licence="Quora's terms",
+        labels=_DUPLICATES,
+        codes=_DUPLICATE_CODES,
+        splits={"test": 677},
+        url="https://github.com/google-research-datasets/paws",
+        must_be_built=True,
+        filenames=("dev_and_test.tsv",),
+        layout=layouts.paws_qqp,
+        challenges="overlap",
+        caveat="PAWS-QQP has 677 pairs, 72% of them not duplicates, so a model gains on it just by predicting "
+        "duplicate less often.",
+    ),
+    "paws_wiki": Corpus(
+        citation=_PAWS_CITATION,
+        licence="free for any purpose",
+        labels=_DUPLICATES,
+        codes=_DUPLICATE_CODES,
+        splits={"train": 49_401, "dev": 8000, "test": 8000},
+        url="https://storage.googleapis.com/paws/english/paws_wiki_labeled_final.tar.gz",
+        filenames=("{}.tsv",),
+        challenges="overlap",
+    ),
 }
 # Each split by its `NAME:SPLIT`, with its corpus.
 CORPUS_OF = {f"{name}:{split}": corpus for name, corpus in CORPORA.items() for split in corpus.splits}
 
 # For each test set, the split on which models are picked. The two share no pair.
 SELECTION_SPLITS = {
-    **{f"{name}:test": f"{name}:dev" for name, corpus in CORPORA.items() if "dev" in corpus.splits},
+    **{f"{name}:test": f"{name}:dev" for name, corpus in CORPORA.items() if {"dev", "test"} <= {*corpus.splits}},
+    **{f"anli:test_r{n}": f"anli:dev_r{n}" for n in _ROUNDS},
+    "fever_symmetric:v2_test": "fever_symmetric:v2_dev_disjoint",  # half of v0.1 is in v0.2 dev
     **dict.fromkeys(("snli_hard:test", "breaking_nli:test"), "snli:dev"),
     **dict.fromkeys(("mnli:dev_mismatched", "glue_diagnostic:test", "hans:test"), "mnli:dev_matched"),
     "mnli:dev_matched": "mnli:dev_mismatched",

@@ -1,5 +1,6 @@
 """The original files of the corpora that have a layout of their own. Each reader gives one split's records."""
 
+import ast
 import itertools
 import math
 import random
@@ -24,6 +25,7 @@ _JOCI_LABELS: dict[str, str | Dropped] = {
     **dict.fromkeys("234", "neutral"),
     "5": "entailment",
 }
+_BYTES_LITERAL = re.compile(r"""b(['"])(?:(?!\1)[ -\[\]-~]|\\[\\'nrt]|\\x[0-9a-f]{2})*\1""")
 _JOCI_SEED = 1234
 _MPE_PREMISES = [f"premise{number}" for number in range(1, 5)]
 _MPE_CAPTION_ID = re.compile(r"^\d+\.jpg#\d+/")
@@ -104,6 +106,30 @@ def recast(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair
             raise file.error(line, f"the block that starts here is part of {own!r}, not of train, dev or test.")
         if split in (own.lower(), WHOLE):
             yield RawPair(line, premise, hypothesis, label)
+
+
+def anli(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
+    """JSON Lines. The round becomes a category, so that joined rounds are also scored apart."""
+    category = ("round", split.rpartition("_")[2])
+    return (record._replace(categories=(*record.categories, category)) for record in read_records(file, request))
+
+
+def qqp(file: TextFile, request: ReadRequest, split: str) -> Iterable[RawPair]:
+    """GLUE's table."""
+    return read_records(file, request if request.for_prediction else _with(request, label="is_duplicate"))
+
+
+def paws_qqp(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPair]:
+    """A table. Under Python 3, the authors' script writes each sentence as a bytes literal, such as `b'Why ?'`."""
+
+    def unwrapped(text: str) -> str:
+        return ast.literal_eval(text).decode() if _BYTES_LITERAL.fullmatch(text) else text
+
+    for record in read_records(file, request):
+        try:
+            yield record._replace(premise=unwrapped(record.premise), hypothesis=unwrapped(record.hypothesis))
+        except UnicodeDecodeError:
+            raise file.error(record.place, "a sentence is a bytes literal that is not UTF-8.") from None
 
 
 def _with(request: ReadRequest, **options: Any) -> ReadRequest:

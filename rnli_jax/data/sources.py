@@ -13,13 +13,16 @@ from rnli_jax import storage
 from rnli_jax.data import named, readers
 from rnli_jax.data.cache import cached
 from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
+from rnli_jax.data.corpus import Derived
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.files import TextFile
+from rnli_jax.data.formats.source_files import partner
 from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.pairs import NO_LABEL, Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.records import ReadRequest
+from rnli_jax.data.relatives import shares_a_sentence
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
 from rnli_jax.data.tfds import reading as tfds
 from rnli_jax.data.tfds.folders import INFO
@@ -66,11 +69,12 @@ def _load_part(part: Part, request: ReadRequest) -> Dataset:
 def sibling_split(spec: str, split: str) -> str | None:
     """The SPEC of another split of the same corpora, such as `snli:dev` for `snli:train`.
 
-    None if a part of `spec` is a path or has no such split, or if `spec` itself includes that split.
+    None if a part of `spec` is a path or has no such split, or if `spec` itself includes any of that split.
     """
     parts = [tfds.settled(part) if isinstance(part, TfdsPart) else part for part in parse_spec(spec)]
     siblings = [_sibling(part, split) for part in parts]
-    if any(sibling is None or sibling[:2] in [part[:2] for part in parts] for sibling in siblings):
+    own = {each for part in parts for each in _published(part)}
+    if any(sibling is None or own & _published(sibling) for sibling in siblings):
         return None
     return "+".join(dict.fromkeys(sibling.spec for sibling in siblings if sibling))
 
@@ -78,6 +82,13 @@ def sibling_split(spec: str, split: str) -> str | None:
 def selection_split(name: str) -> str | None:
     """The `NAME:SPLIT` on which to pick a model for a named test set, or None for any other name."""
     return SELECTION_SPLITS.get(name)
+
+
+def challenged_shortcut(spec: str) -> str | None:
+    """The shortcut, `overlap` or `hypothesis`, that a SPEC was made to defeat. None unless it is a challenge set."""
+    corpora = [CORPORA.get(part.partition(":")[0]) for part in spec.split("+")]
+    shortcuts = {corpus.challenges if corpus else None for corpus in corpora}
+    return shortcuts.pop() if len(shortcuts) == 1 else None
 
 
 def caveat(name: str) -> str | None:
@@ -90,8 +101,16 @@ def _sibling(part: Part, role: str) -> Part | None:
         return None
     if isinstance(part, TfdsPart):
         return tfds.sibling(part, role)
-    split = CORPORA[part.corpus].stand_ins.get(role, role) if part.corpus in CORPORA else role
-    return part._replace(split=split) if split in splits_of(part.corpus) else None
+    stand_in = CORPORA[part.corpus].stand_ins.get(role, role) if part.corpus in CORPORA else role
+    same_round = part.split.replace("train_", f"{role}_") if part.split.startswith("train_") else None
+    splits = (split for split in (same_round, stand_in) if split and split in splits_of(part.corpus))
+    return next((part._replace(split=split) for split in splits), None)
+
+
+def _published(part: Part) -> set[str]:
+    """The published splits that a part takes its pairs from."""
+    derived = CORPORA[part.corpus].derived if isinstance(part, NamedPart) and part.corpus in CORPORA else {}
+    return set(derived[part[1]].joined) if part[1] in derived else {":".join(part[:2])}
 
 
 def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
@@ -99,9 +118,12 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
         pairs = GENERATED[part.corpus].generate(part.split)
         labels = np.full_like(pairs.labels, NO_LABEL) if request.for_prediction else pairs.labels
         return Dataset.from_pairs(dataclasses.replace(pairs, labels=labels))
+    if derived := CORPORA[part.corpus].derived.get(part.split):
+        return _load_derived(part, derived, request)
     file, layout = named.fetch_split(part.corpus, part.split)
     read = functools.partial(named.read_split, part.corpus, part.split, file, layout, request)
-    dataset = _cached(part.name, read, request, file, part.name)
+    labels_file = partner(file, "lbl")
+    dataset = _cached(part.name, read, request, file, part.name, [labels_file.path] if labels_file else [])
     official = CORPORA[part.corpus].splits[part.split]
     if official not in (None, len(dataset)) and not request.for_prediction:
         request.warnings.append(
@@ -109,6 +131,21 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
             "so its figures are not comparable with published ones."
         )
     return dataset
+
+
+def _load_derived(part: NamedPart, derived: Derived, request: ReadRequest) -> Dataset:
+    def load(name: str, own: ReadRequest) -> Dataset:
+        dataset = _load_named(NamedPart(*name.split(":")), own)
+        request.warnings.extend(own.warnings)
+        return dataset
+
+    whole = Dataset.join([load(name, dataclasses.replace(request, warnings=[])) for name in derived.joined], part.name)
+    if not derived.without:
+        return whole
+    shared = shares_a_sentence(whole.pairs, [load(name, ReadRequest()).pairs for name in derived.without])
+    if shared.all():
+        raise UserError(f"{part.name} holds no pairs: each shares a sentence with {' or '.join(derived.without)}.")
+    return whole.take(np.flatnonzero(~shared))
 
 
 def _load_tfds(part: TfdsPart, request: ReadRequest) -> Dataset:

@@ -88,4 +88,4 @@ def test_the_manual_lists_every_corpus_with_its_licence_and_address(request):
     manual = (request.config.rootpath / "docs/data.md").read_text()
     for name, corpus in CORPORA.items():
         assert any(line.startswith(f"| `{name}` |") and corpus.licence in line for line in manual.splitlines())
-        assert corpus.remote(next(iter(corpus.splits))).url in manual
+        assert corpus.remote(next(split for split in corpus.splits if split not in corpus.derived)).url in manual

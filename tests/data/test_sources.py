@@ -199,11 +199,15 @@ def test_selection_split(name, selected_on):
     assert selection_split(name) == selected_on
 
 
+WITHOUT_DEV = ("fever_symmetric:test", "paws_qqp:test", "mnli_hard:test", "snli_dev_hard:test")
+
+
 def test_every_test_set_is_selected_on_another_split_that_exists():
     names = {f"{name}:{split}" for name, corpus in CORPORA.items() for split in corpus.splits}
     for name in names:
-        if name.endswith(":test"):
+        if name.endswith(":test") and name not in WITHOUT_DEV:
             assert selection_split(name) in names - {name}
+    assert not any(map(selection_split, WITHOUT_DEV))
 
 
 def test_a_caveat_goes_with_a_named_set_only():
