@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def sibling_split(spec: str, split: str) -> str | None:
 
 def selection_split(name: str) -> str | None:
     """The `NAME:SPLIT` on which to pick a model for a named test set, or None for any other name."""
-    return SELECTION_SPLITS.get(name)
+    return SELECTION_SPLITS.get(re.sub(":name=[^:+]*", "", name))
 
 
 def challenged_shortcut(spec: str) -> str | None:
@@ -133,9 +134,9 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
     file, layout = named.fetch_split(part.corpus, part.split)
     read = functools.partial(named.read_split, part.corpus, part.split, file, layout, request)
     labels_file = partner(file, "lbl")
-    dataset = _cached(part.name, read, request, file, part.name, [labels_file.path] if labels_file else [])
+    dataset = _cached(part.spec, read, request, file, part.name, [labels_file.path] if labels_file else [])
     official = CORPORA[part.corpus].splits[part.split]
-    if official not in (None, len(dataset)) and not request.for_prediction:
+    if official not in (None, len(dataset)) and not (request.for_prediction or request.options.where):
         request.warnings.append(
             f"{part.name} has {len(dataset):,} pairs in {file}, not the official {official:,}, "
             "so its figures are not comparable with published ones."
@@ -149,7 +150,7 @@ def _load_derived(part: NamedPart, derived: Derived, request: ReadRequest) -> Da
         request.warnings.extend(own.warnings)
         return dataset
 
-    whole = Dataset.join([load(name, dataclasses.replace(request, warnings=[])) for name in derived.joined], part.name)
+    whole = Dataset.join([load(name, dataclasses.replace(request, warnings=[])) for name in derived.joined], part.spec)
     if not derived.without:
         return whole
     shared = shares_a_sentence(whole.pairs, [load(name, ReadRequest()).pairs for name in derived.without])

@@ -3,10 +3,12 @@
 import dataclasses
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rnli_jax.config.shards import Shard
 from rnli_jax.config.sweeps import parent_of
+from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.encoding import Encoded
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.evaluation.scoring import block_logits
 from rnli_jax.experiment import memory
@@ -16,6 +18,7 @@ from rnli_jax.experiment.prepared_data import PreparedData
 from rnli_jax.experiment.registration import Work
 from rnli_jax.experiment.scored_sets import ScoredSets
 from rnli_jax.experiment.starting import starting_weights
+from rnli_jax.methods.bias import Logits
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
@@ -113,18 +116,19 @@ class Job:
 
         dev, start = prepared.encoded(inputs.dev, settings), starting_weights(block, prepared, self.folder)
         progress, weights = train_block(block, dev, self.folder, place, labels, start)
+        logits = _logits([(each.dataset, data) for each, data in sets], lambda data: block_logits(block, weights, data))
         scored = [
             Scored(
                 dataset,
                 roles,
                 data.coverage,
-                block_logits(block, weights, data),
+                own,
                 data.cut,
                 block.train.cut,
                 overlap,
                 inputs.left_out.get(dataset.name, 0),
             )
-            for (dataset, roles, overlap), data in sets
+            for ((dataset, roles, overlap), data), own in zip(sets, logits, strict=True)
         ]
 
         def publish() -> None:
@@ -137,6 +141,17 @@ class Job:
                 self._merged_at = time.monotonic()
 
         processes.on_leader(publish)
+
+
+def _logits(sets: Sequence[tuple[Dataset, Encoded]], score: Callable[[Encoded], Logits]) -> list[Logits]:
+    """For each set. One that is part of an earlier one, as a hard subset is, is not scored again."""
+    scored: list[tuple[dict[tuple[str, str], int], Logits]] = []
+    for dataset, data in sets:
+        pairs = list(zip(dataset.pairs.premises, dataset.pairs.hypotheses, strict=True))
+        wholes = ((rows, logits) for rows, logits in scored if all(pair in rows for pair in pairs))
+        own = next((logits[:, [rows[pair] for pair in pairs]] for rows, logits in wholes), None)
+        scored.append(({pair: row for row, pair in enumerate(pairs)}, score(data) if own is None else own))
+    return [logits for _, logits in scored]
 
 
 def arranged(group: Block, *, splits: bool) -> list[Block]:

@@ -10,11 +10,12 @@ SUBSET_KEYS = ("data.max_test", "data.hard")
 
 
 def with_subsets(inputs: Inputs, settings: Settings) -> Inputs:
-    return _with_samples(inputs, settings["data.max_test"])
+    return with_samples(inputs, settings)
 
 
-def _with_samples(inputs: Inputs, size: int) -> Inputs:
+def with_samples(inputs: Inputs, settings: Settings) -> Inputs:
     """The whole sets have been kept out of training. The sample is the same whatever the seeds."""
+    size = settings["data.max_test"]
     samples = {
         each.name: each.take(splits.sample_rows(len(each), size, 0), f"{each.name}#sample")
         for each, _ in inputs.scored()
@@ -25,8 +26,7 @@ def _with_samples(inputs: Inputs, size: int) -> Inputs:
     dev, select, test = (
         [samples.get(each.name, each) for each in sets] for sets in ([inputs.dev], inputs.select, inputs.test)
     )
-    left_out, seen = (
-        {samples[name].name if name in samples else name: value for name, value in by_name.items()}
-        for by_name in (inputs.left_out, inputs.seen)
-    )
+    names = {name: each.name for name, each in samples.items()}
+    left_out = {names.get(name, name): count for name, count in inputs.left_out.items()}
+    seen = {names.get(name, name): overlap for name, overlap in inputs.seen.items()}
     return dataclasses.replace(inputs, dev=dev[0], select=select, test=test, left_out=left_out, seen=seen)

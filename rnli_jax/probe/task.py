@@ -19,6 +19,7 @@ from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.experiment.subsets import with_samples
 from rnli_jax.models.base import PairModel
 from rnli_jax.probe import classifiers, encoders
 from rnli_jax.runs import seen
@@ -120,7 +121,7 @@ def _own_sets(run: StoredRun, member: int) -> dict[str, Dataset]:
         inputs = format1.load_inputs(alone, load_labelled)
     else:
         sets, earlier = record.provenance(member).sets, seen.find(run.folder, record.provenance(member), "earlier")
-        inputs = load_inputs(alone, load_labelled, earlier or splits.NOTHING)
+        inputs = with_samples(load_inputs(alone, load_labelled, earlier or splits.NOTHING), settings)
         if (len(inputs.train), len(inputs.dev)) != (sets["data.train"][0]["n"], sets["data.dev"][0]["n"]):
-            inputs = load_inputs(settings, load_labelled, earlier or splits.NOTHING)
+            inputs = with_samples(load_inputs(settings, load_labelled, earlier or splits.NOTHING), settings)
     return {"data.train": inputs.train, "data.dev": inputs.dev}
