@@ -14,7 +14,7 @@ _VERBS = {
     "evaluate": "score a run, a fine-tuned checkpoint or any system's predictions on labelled data",
     "predict": "label one pair, or each pair of a data set",
     "export": "write one member as a small run folder, or as a checkpoint for transformers",
-    "report": "write a run's report from its stored results",
+    "report": "write a run's report from its stored results, or compare several runs",
     "data": "list the corpora, or show what a data set holds",
     "audit": "find out whether a data set's hypotheses give its labels away",
     "probe": "find out whether a run's hypothesis encoders still hold that bias",
@@ -100,7 +100,15 @@ def _parser() -> argparse.ArgumentParser:
     probe.add_argument("--train", metavar="SPEC", help="where to fit the fresh classifiers (default: data.train)")
     probe.add_argument("--data", metavar="SPEC", help="where to score them (default: data.dev)")
     probe.add_argument("--pairs", type=int, default=50_000, metavar="N", help="fit on at most N (default: %(default)s)")
-    for verb in (export, report, probe):
+    report.add_argument(
+        "--workdir",
+        required=True,
+        action="append",
+        metavar="DIR",
+        help="a run folder, or one that evaluate wrote; repeatable, and the first has the baseline",
+    )
+    report.add_argument("--to", metavar="DIR", help="where to write it (default: a single run's own folder)")
+    for verb in (export, probe):
         verb.add_argument("--workdir", required=True, metavar="DIR", help="the run folder")
     for verb in (evaluate, predict, export, probe):
         verb.add_argument("--member", help="a sweep's member, by index or as KEY=VALUE,KEY=VALUE")

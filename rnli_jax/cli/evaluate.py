@@ -4,10 +4,9 @@ import argparse
 import json
 
 from rnli_jax.cli.report import note_where
-from rnli_jax.evaluation.systems import as_results
 from rnli_jax.experiment import evaluating
-from rnli_jax.reporting import terminal
-from rnli_jax.reporting.systems import system_titles, systems_report
+from rnli_jax.reporting import outside, terminal
+from rnli_jax.reporting.joint import systems_report
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -24,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     answers = evaluating.evaluate_systems(given, specs, arguments.workdir)
     if arguments.json:
-        print(json.dumps(as_results(answers, system_titles(answers))))
+        print(json.dumps(outside.as_results(answers)))
     else:
         print(terminal.report_text(systems_report(answers)))
     if arguments.workdir:

@@ -1,10 +1,9 @@
-"""Systems that were trained elsewhere: their logits on some sets, as rows of results and as comparisons."""
+"""A system's logits on a set, whether it was trained here or elsewhere."""
 
-import collections
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +13,6 @@ from rnli_jax.data.labels import THREE_WAY, TWO_WAY, label_space, scoring_space
 from rnli_jax.data.pairs import Pairs, quoted_labels
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
-from rnli_jax.evaluation.statistics import Difference, Sample, corrected, difference
-from rnli_jax.runs import results
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
@@ -24,7 +21,7 @@ _LOWEST = float(np.finfo(np.float32).min) / 2
 
 @dataclasses.dataclass(frozen=True)
 class System:
-    """A checkpoint, or the source of some files of predictions.
+    """A checkpoint, the source of some files of predictions, or a setting of a run.
 
     Attributes:
         name: The checkpoint's, the one that the user gave, or else the first file's SPEC.
@@ -111,65 +108,3 @@ def in_order(scores: NDArray[np.floating], classes: Sequence[str], usual: Sequen
     tied = np.flatnonzero(logits.argmax(axis=1) != best)
     logits[tied, best[tied]] = np.nextafter(logits[tied, best[tied]], np.float32(np.inf))
     return logits
-
-
-class Comparison(NamedTuple):
-    ours: Answers
-    baseline: Answers
-    difference: Difference
-
-
-def compare(answers: Sequence[Answers]) -> list[Comparison]:
-    """Each system against the first, on every set that both have, corrected for the number of comparisons."""
-    first = {each.test: each for each in answers if each.system == answers[0].system}
-    pairs = [(each, first[each.test]) for each in answers if each.system != answers[0].system and each.test in first]
-
-    def tested(*sides: Answers) -> Difference:
-        if any(side.space == TWO_WAY for side in sides):  # two classes are easier to tell apart than three
-            sides = tuple(side.two_way() for side in sides)
-        return difference(Sample.of(sides[0].correct), Sample.of(sides[1].correct), sides[0].test.groups)
-
-    return [Comparison(*pair, found) for pair, found in corrected({pair: tested(*pair) for pair in pairs}).items()]
-
-
-def as_results(answers: Sequence[Answers], titles: Mapping[System, str]) -> dict[str, Any]:
-    """In the shape of a run's `results.json`. Each seed of each system is a member."""
-    content = results.as_results(list(_rows(answers, titles)))
-    if len(titles) == 1:
-        return content
-    comparisons = [
-        {
-            "system": titles[ours.system],
-            "baseline": titles[baseline.system],
-            "data": ours.test.name,
-            "points": found.points,
-            "interval": list(found.interval) if found.testable else None,
-            "p": found.corrected_p,
-            "uncorrected_p": found.p,
-            "testable": found.testable,
-            "significant": found.significant,
-        }
-        for ours, baseline, found in compare(answers)
-    ]
-    return {**content, "comparisons": comparisons}
-
-
-def _rows(answers: Sequence[Answers], titles: Mapping[System, str]) -> Iterator[results.Row]:
-    indices: dict[tuple[System, int], int] = collections.defaultdict(lambda: len(indices))
-    for system in titles:
-        for each in (each for each in answers if each.system == system):
-            for seed, summary in enumerate(each.summaries):
-                yield {
-                    "member": {"system": titles[system], "seed": seed},
-                    "index": indices[system, seed],
-                    "data": each.test.name,
-                    "fingerprint": each.test.fingerprint,
-                    "roles": ["test"],
-                    "n": len(each.test.pairs),
-                    **summary,
-                    "cut": each.cut,
-                    **dict.fromkeys(("coverage", "cut_in_training")),
-                    **dict.fromkeys(("seen", "seen_share", "left_out"), 0),
-                    "seen_unknown": True,
-                    "diverged": False,
-                }

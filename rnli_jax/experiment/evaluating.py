@@ -17,7 +17,8 @@ from rnli_jax.evaluation import benchmarks, systems
 from rnli_jax.evaluation.prediction_files import parse_system, read_answers
 from rnli_jax.evaluation.systems import Answers, Benchmark, System
 from rnli_jax.evaluation.systems_folder import SystemsFolder
-from rnli_jax.reporting.systems import system_titles, write_systems_report
+from rnli_jax.reporting import outside
+from rnli_jax.reporting.joint import write_systems_report
 from rnli_jax.runs.results import as_results
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
@@ -58,7 +59,7 @@ def evaluate(
     if workdir is not None and not given:
         return evaluate_run(workdir, specs, member, vectors)
     answers = evaluate_systems(given, specs, workdir)
-    return systems.as_results(answers, system_titles(answers))
+    return outside.as_results(answers)
 
 
 def _distinct(given: _Texts | None) -> list[str]:

@@ -89,7 +89,7 @@ def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any]
         return processes.on_leader(lambda: (results.merge_results(folder, record), report(folder)))
 
 
-def report(folder: RunFolder) -> str | None:
+def report(folder: RunFolder) -> str:
     with folder.shared_files("report"):
         return write_report(folder)
 

@@ -1,19 +1,21 @@
 """Formats scores and differences as table cells, with the footnotes that explain them."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from rnli_jax.data import sources
 from rnli_jax.evaluation.metrics import ONE_CLASS_SHARE
 from rnli_jax.evaluation.statistics import LEVEL, Difference
-from rnli_jax.reporting.comparisons import System
 from rnli_jax.reporting.document import Cell, Fields
 from rnli_jax.reporting.finished import Score, ScoredSet
+from rnli_jax.reporting.systems import Result
 from rnli_jax.util.wording import counted
 
 GAIN, LOSS, NO_DIFFERENCE = "significant gain", "significant loss", "not significant"
 UNTESTED = "too few seeds to test"
 ONE_CLASS, DIVERGED = "nearly one class", "diverged"
 UNSEEN_ONLY, TRAINED_ON, MAYBE_SEEN = "unseen pairs only", "trained on", "may be trained on"
+TWO_WAY, PICKED_HERE = "two-way", "picked on this set"
 SCORE_HEADER = ("Accuracy", "Majority rate", "Macro-F1")
 INTERVAL_NOTE = "Accuracy is in percent. Its 95% interval covers variation over test pairs, and over seeds if several."
 
@@ -26,6 +28,9 @@ _FLAG_MEANINGS = {
     UNSEEN_ONLY: "the set's other pairs are in the training data, and are left out of the score",
     TRAINED_ON: "every pair of the set is in the training data, so this is not a held-out score",
     MAYBE_SEEN: "some training pairs were neither stored nor available, so overlap with them could not be removed",
+    TWO_WAY: "the system does not tell neutral from contradiction, so both count as not_entailment, and on both sides "
+    "of a comparison",
+    PICKED_HERE: "this set chose the setting or the epoch, so the score is too high",
 }
 
 
@@ -74,10 +79,19 @@ def flags(score: Score) -> list[str]:
     return [flag for flag in raised if raised[flag]]
 
 
+def result_flags(result: Result) -> list[str]:
+    return [*flags(result.score), *[TWO_WAY] * result.is_folded, *[PICKED_HERE] * result.picked_here]
+
+
+def with_flags(cell: Cell, raised: Sequence[str]) -> Cell:
+    """Adds flags, and their meanings as footnotes."""
+    new = [flag for flag in raised if flag not in cell.flags]
+    return dataclasses.replace(cell, flags=[*cell.flags, *new], footnotes=[*cell.footnotes, *map(flag_note, new)])
+
+
 def flagged(cell: Cell, score: Score, note: str) -> Cell:
     """Adds the score's flags, and `note` and their meanings as footnotes."""
-    footnotes = [note, *cell.footnotes, *map(flag_note, flags(score))]
-    return dataclasses.replace(cell, flags=flags(score), footnotes=footnotes)
+    return with_flags(dataclasses.replace(cell, footnotes=[note, *cell.footnotes]), flags(score))
 
 
 def estimate(value: float, interval: tuple[float, float]) -> Cell:
@@ -141,7 +155,7 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def compared(system: System | None, found: Difference | None) -> list[Cell]:
+def compared(system: Result | None, found: Difference | None) -> list[Cell]:
     """An accuracy, and its difference from a reference."""
     return [accuracy_and_f1(system.score) if system else blank("not measured"), difference(found)]
 

@@ -7,58 +7,20 @@ among as many baseline seeds as the grid has settings. The other tunes a per-cla
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rnli_jax.evaluation import metrics
-from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.offsets import tune_offsets
-from rnli_jax.evaluation.statistics import Difference, Sample, corrected, difference, interval
+from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.reporting import grouping
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.grouping import MethodInfo
 from rnli_jax.reporting.selection import Selection, select, selection_set
+from rnli_jax.reporting.systems import Result, differences
 from rnli_jax.util.wording import counted
 
 BASELINE, BEST_SEED, OFFSETS = "baseline", "best seed", "tuned offsets"
 CONTROLS = (BEST_SEED, OFFSETS)
-
-_Name = TypeVar("_Name")
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class System:
-    """One model's predictions on one set. `selection` is None unless they come straight from members of the sweep."""
-
-    title: str
-    score: Score
-    sample: Sample
-    groups: Groups
-    selection: Selection | None = None
-
-    @classmethod
-    def of(cls, run: FinishedRun, selection: Selection) -> "System":
-        members, test = selection.members, selection.test
-        return cls(selection.title, run.score(members, test), run.sample(members, test), run.groups(test), selection)
-
-    @classmethod
-    def from_logits(
-        cls,
-        run: FinishedRun,
-        title: str,
-        logits: NDArray[np.floating],
-        classes: Sequence[str],
-        test: ScoredSet,
-        *,
-        fixed: bool = False,
-    ) -> "System":
-        """`logits` have shape `(seeds, pairs, classes)`. A `fixed` system does not depend on a seed."""
-        pairs, groups = run.pairs(test), run.groups(test)
-        rows = [{**summary, "diverged": False} for summary in metrics.summaries(logits, classes, pairs, groups)]
-        sample = Sample.of(metrics.correct(logits, classes, pairs), fixed=fixed)
-        return cls(title, Score(rows, lambda: interval(sample, groups)), sample, groups)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,10 +36,10 @@ class Comparison:
 
     test: ScoredSet
     selection_set: ScoredSet | None
-    baseline: System
+    baseline: Result
     all_seeds: Score
-    methods: Mapping[MethodInfo, System]
-    references: Mapping[MethodInfo, Mapping[str, System]]
+    methods: Mapping[MethodInfo, Result]
+    references: Mapping[MethodInfo, Mapping[str, Result]]
     offsets: Mapping[str, float]
 
     @property
@@ -93,20 +55,20 @@ def compare_on(run: FinishedRun, test: ScoredSet) -> Comparison | None:
     if not baselines:
         return None
     on, grids = selection_set(run, test, run.scored_on(test)), grouping.settings_by_method(run, others)
-    methods = {method: System.of(run, select(run, method.title, grid, test, on)) for method, grid in grids.items()}
+    methods = {method: Result.of(run, select(run, method.title, grid, test, on)) for method, grid in grids.items()}
     baselines = [same[0] for same in grouping.group_by(baselines, lambda member: run.value(member, "seed")).values()]
     # If each setting has N seeds, the baseline is also averaged over N seeds.
     size = min((len(setting) for grid in grids.values() for setting in grid), default=1)
     trials = [baselines[start : start + size] for start in range(0, max(len(baselines) - size, 0) + 1, size)]
-    baseline = System.of(run, Selection(grouping.method_of(run, baselines[0]).title, trials[0], test))
+    baseline = Result.of(run, Selection(grouping.method_of(run, baselines[0]).title, trials[0], test))
 
     references, offsets = {method: {BASELINE: baseline} for method in methods}, {}
     if on:
         classes, pairs = run.classes(baselines[0]), run.pairs(on)
         shifts = np.stack([tune_offsets(run.logits(each, on), classes, pairs, run.select_by) for each in trials[0]])
         offsets = dict(zip(classes, shifts.mean(axis=0).tolist(), strict=True))
-        logits = np.stack([run.logits(each, test) for each in trials[0]]) + shifts[:, None]
-        tuned = System.from_logits(run, "Tuned offsets", logits, classes, test)
+        logits = baseline.answers.logits + shifts[:, None].astype(np.float32)
+        tuned = Result.from_answers("Tuned offsets", test, dataclasses.replace(baseline.answers, logits=logits))
         counts = {method: min(len(grid), len(trials)) for method, grid in grids.items()}
         best = {count: _best_trial(run, trials[:count], test, on) for count in set(counts.values())}
         for method in methods:
@@ -114,15 +76,10 @@ def compare_on(run: FinishedRun, test: ScoredSet) -> Comparison | None:
     return Comparison(test, on, baseline, run.score(baselines, test), methods, references, offsets)
 
 
-def _best_trial(run: FinishedRun, trials: Sequence[Members], test: ScoredSet, on: ScoredSet) -> System:
+def _best_trial(run: FinishedRun, trials: Sequence[Members], test: ScoredSet, on: ScoredSet) -> Result:
     seeds = len(trials[0])
     title = counted(len(trials), "seed") if seeds == 1 else f"{counted(len(trials), 'group')} of {seeds} seeds"
-    return System.of(run, select(run, f"Best of {title}", trials, test, on))
-
-
-def differences(pairs: Mapping[_Name, tuple[System, System]]) -> dict[_Name, Difference]:
-    """The first system's accuracy minus the second's for each pair, corrected for the number of pairs."""
-    return corrected({name: difference(one.sample, other.sample, one.groups) for name, (one, other) in pairs.items()})
+    return Result.of(run, select(run, f"Best of {title}", trials, test, on))
 
 
 class Comparisons:

@@ -25,6 +25,7 @@ class Cell:
         shade: From -1 to 1, the strength of the background.
         outlined: Whether to draw a box around it.
         footnotes: Explanations that its table or figure must carry.
+        spread: Such as `± 0.20`. It goes beside the text, or under it in a crowded table.
     """
 
     text: str
@@ -37,6 +38,8 @@ class Cell:
     shade: float = 0.0
     outlined: bool = False
     footnotes: Sequence[str] = ()
+    spread: str = ""
+    bold: bool = False
 
     def annotated(self, detail: str, fields: Fields | None = None, *, brief: bool = False) -> "Cell":
         """Adds a line of small print and the CSV fields behind it. With `brief`, the short form gets it too."""
@@ -47,7 +50,11 @@ class Cell:
     @property
     def lines(self) -> list[str]:
         """The short form of the cell, line by line."""
-        return [self.text, *filter(None, [self.brief]), *self.flags]
+        return [f"{self.text} {self.spread}" if self.spread else self.text, *filter(None, [self.brief]), *self.flags]
+
+    @property
+    def is_bold(self) -> bool:
+        return self.bold or self.tone in ("gain", "loss")
 
     @property
     def colour(self) -> str:
@@ -202,11 +209,12 @@ Element = str | Table | Figure
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """`parts` are sections within it, which the page folds away."""
+    """`parts` are sections within it, which the page folds away. If `folded`, it folds this one away too."""
 
     title: str
     elements: Sequence[Element]
     parts: Sequence["Section"] = ()
+    folded: bool = False
 
 
 def _elements(sections: Iterable[Section]) -> list[Element]:
@@ -227,6 +235,7 @@ class Report:
     Attributes:
         origin: One line on how the run's figures were made. It goes with every table and figure.
         notices: What a reader must know before trusting the figures, such as that the run is unfinished.
+        opening: The first sentences, which answer the report's question. The `main` tables follow them.
     """
 
     title: str
@@ -234,10 +243,12 @@ class Report:
     notices: Sequence[str]
     summary: Sequence[Finding]
     sections: Sequence[Section]
+    opening: Sequence[str] = ()
+    main: Sequence[Table] = ()
 
     @property
     def tables(self) -> list[Table]:
-        return [element for element in _elements(self.sections) if isinstance(element, Table)]
+        return [*self.main, *(element for element in _elements(self.sections) if isinstance(element, Table))]
 
     @property
     def figures(self) -> list[Figure]:

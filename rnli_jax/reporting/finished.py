@@ -18,6 +18,7 @@ from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Difference, Sample, difference, interval
+from rnli_jax.evaluation.systems import Answers, Benchmark, System
 from rnli_jax.reporting.titles import SPEC_KEYS, shortener, titles, untitled, whole
 from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import BlockFolder, RunFolder
@@ -29,7 +30,7 @@ from rnli_jax.util.wording import as_list, value_text
 _SCORE_FIELDS = ("accuracy", "interval", "majority", "macro_f1", "top_share")
 _ROW_FIELDS = ("data", "fingerprint", "n", "index", "roles", *_SCORE_FIELDS, "coverage", "diverged")
 _LONGEST_SLUG = 48
-PATH_KEYS = (*LOCATION_KEYS, "train.init_from")
+PATH_KEYS = (*LOCATION_KEYS, "train.init_from", "method.bias")
 
 # Indices into the sweep. Most often those of one setting's seeds.
 Members = Sequence[int]
@@ -65,7 +66,7 @@ class Score:
     """The rows of some members, whose figures are averaged.
 
     Attributes:
-        find_interval: Needed if there are several rows. Most scores are never asked for theirs.
+        find_interval: Needed unless there is one row, which has its own. Most scores are never asked for theirs.
     """
 
     rows: Sequence[Row]
@@ -82,7 +83,7 @@ class Score:
     @functools.cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of the mean accuracy, over both seeds and pairs."""
-        if len(self.rows) > 1 and self.find_interval:
+        if self.find_interval and (len(self.rows) > 1 or "interval" not in self.rows[0]):
             return self.find_interval()
         ((low, high),) = (row["interval"] for row in self.rows)
         return low, high
@@ -131,6 +132,7 @@ class FinishedRun:
         ]
 
         self.pairs = functools.cache(self._pairs)
+        self.benchmark = functools.cache(lambda scored: Benchmark(self.pairs(scored), scored.fingerprint))
         self.groups = functools.cache(self._groups)
         self._block_logits = functools.lru_cache(maxsize=16)(self._read_logits)
         if not self.record.revision:  # its stored intervals allow only for shared premises
@@ -193,6 +195,10 @@ class FinishedRun:
         block, row = self._places[member]
         return self._block_logits(block.members[0], scored)[row]
 
+    def answers(self, title: str, members: Members, scored: ScoredSet) -> Answers:
+        logits = np.stack([self.logits(member, scored) for member in members])
+        return Answers(System(title), self.benchmark(scored), logits, tuple(self.classes(members[0])))
+
     def gold(self, member: int, scored: ScoredSet) -> NDArray[np.int32]:
         """The labels, as indices into `space`."""
         return to_classes(self.pairs(scored), self.space(member, scored))
@@ -219,7 +225,9 @@ class FinishedRun:
 
     def _groups(self, *sets: ScoredSet) -> Groups:
         """The clusters of the pairs of these sets, concatenated."""
-        return Groups.of(self.pairs(sets[0]) if len(sets) == 1 else Pairs.join(list(map(self.pairs, sets)), ""))
+        if len(sets) == 1:
+            return self.benchmark(sets[0]).groups
+        return Groups.of(Pairs.join(list(map(self.pairs, sets)), ""))
 
     def _read_logits(self, first_member: int, scored: ScoredSet) -> NDArray[np.float32]:
         block = self._places[first_member][0]

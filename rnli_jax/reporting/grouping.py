@@ -87,12 +87,25 @@ def with_values(run: FinishedRun, title: str, member: int, keys: Iterable[str]) 
     return f"{title} ({values})" if values else title
 
 
+def method_keys(run: FinishedRun, members: Members) -> list[str]:
+    """Of one method's members: its keys in which they differ, and any choice that is not its default, as of a bias."""
+    method = method_of(run, members[0])
+    declared = run.record.component("method", method.name).keys
+    values = {key: {run.value(member, key) for member in members} for key in declared if key in run.record.config}
+    chosen = [
+        key
+        for key, own in values.items()
+        if isinstance(declared[key]["default"], str) and own != {declared[key]["default"]}
+    ]
+    return list(dict.fromkeys([*chosen, *(key for key, own in values.items() if len(own) > 1)]))
+
+
 def setting_titles(run: FinishedRun, apart_from: Collection[str] = ()) -> dict[int, str]:
     """Each member's method, with its nonzero hyperparameters and any other keys that vary within that method."""
     titles: dict[int, str] = {}
     for method, members in by_method(run, range(len(run.record.sweep))).items():
         used = (key for key in method.hparams if any(run.value(member, key) for member in members))
-        keys = dict.fromkeys([*used, *varying_keys(run, members, apart_from)])
+        keys = dict.fromkeys([*used, *method_keys(run, members), *varying_keys(run, members, apart_from)])
         titles |= {member: with_values(run, method.title, member, keys) for member in members}
     return titles
 

@@ -1,98 +1,78 @@
-"""Writes a run's report: `report.html`, and its tables and figures as files in `report/`."""
+"""The report of one run: its study's findings and main table, and the sections that every run has."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator
 
 from rnli_jax import storage
 from rnli_jax.config import components
 from rnli_jax.reporting import terminal
-from rnli_jax.reporting.document import Finding, Report
+from rnli_jax.reporting.document import Report
+from rnli_jax.reporting.files import write_files
 from rnli_jax.reporting.finished import FinishedRun
-from rnli_jax.reporting.formats import latex, markdown, page, spreadsheet
-from rnli_jax.reporting.sections import about, details
+from rnli_jax.reporting.rows import method_rows
+from rnli_jax.reporting.scoreboard import Scoreboard
+from rnli_jax.reporting.sections import about, details, main_table, opening
 from rnli_jax.reporting.studies import plain
-from rnli_jax.reporting.studies.findings import Study, StudyError
+from rnli_jax.reporting.studies.findings import Findings, Study, StudyError
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.util.errors import UserError
 
-PAGE, FILES = "report.html", "report"
-# Lists the files that we wrote, so that stale ones can go while the user's own stay.
-_LISTING = "files.json"
 
-
-def write_report(folder: RunFolder, select_by: str | None = None) -> str | None:
-    """Writes the report from stored results alone. A file is replaced whole, and only if it changes.
+def write_report(folder: RunFolder, select_by: str | None = None, to: RunFolder | None = None) -> str:
+    """Writes the report from stored results alone, and returns its main tables and findings as text for a terminal.
 
     Args:
         select_by: The metric on which to select members. The default is the run's `report.select_by`.
-
-    Returns:
-        The study's findings and main tables as text for a terminal, or None if the run is not a study.
+        to: Where to write it, if not in the run's own folder.
     """
     # A bucket has no lock, so this may overwrite the report of a job with newer results. If so, write it again.
-    return storage.until_stable(folder.results, lambda: _write(folder, select_by))
+    return storage.until_stable(folder.results, lambda: _write(folder, select_by, to or folder))
 
 
-def _write(folder: RunFolder, select_by: str | None) -> str | None:
-    try:
+def _write(folder: RunFolder, select_by: str | None, to: RunFolder) -> str:
+    with explaining_damage():
         run = FinishedRun(folder, select_by)
         report = build_report(run)
+    write_files(to, report)
+    if _study(run).printed:
+        return terminal.report_text(report)
+    members = terminal.results_text(storage.read_json(folder.results, "rows", "missing"))
+    return "\n\n".join(filter(None, [members, terminal.summary_text(report)]))
+
+
+@contextlib.contextmanager
+def explaining_damage() -> Iterator[None]:
+    try:
+        yield
     except storage.DamagedError as error:
         raise UserError(f"{error} The run's training command rebuilds its scores from the checkpoints.") from error
-    write_files(folder, report)
-    return terminal.report_text(report) if _study(run).printed else None
-
-
-def write_files(folder: RunFolder, report: Report) -> None:
-    files = _files(report)
-    _replace_files(folder, files)
-    storage.write_bytes(folder.path / PAGE, page.page_text(report, files, FILES).encode())
 
 
 def _study(run: FinishedRun) -> Study:
     return components.find("study", run.record.config["report.study"]).value
 
 
-def build_report(run: FinishedRun) -> Report:
-    """If the finished members are not enough for the run's study, gives the plain report and the reason."""
+def study_findings(run: FinishedRun) -> tuple[Findings, list[str]]:
+    """With their rows. If the finished members are not enough for the run's study: the plain ones, and the reason."""
     try:
-        findings = _study(run).findings(run)
+        findings, reasons = _study(run).findings(run), []
     except StudyError as reason:
-        finding = Finding(f"The {run.record.config['report.study']} study cannot be reported: {reason}.")
-        findings = dataclasses.replace(plain.study(run), summary=[finding])
-    general = [*details.sections(run, findings.selections), about.section(run)]
-    sections = [section for section in (*findings.sections, *general) if section.elements or section.parts]
-    return Report(findings.title, about.origin(run), list(about.notices(run)), findings.summary, sections)
+        findings = plain.study(run)
+        reasons = [f"The {run.record.config['report.study']} study cannot be reported: {reason}."]
+    return dataclasses.replace(findings, rows=findings.rows or method_rows(run)), reasons
 
 
-def _files(report: Report) -> dict[str, bytes]:
-    files = {}
-    for table in report.tables:
-        files[f"{table.name}.csv"] = spreadsheet.csv_text(table).encode()
-        files[f"{table.name}.md"] = markdown.markdown_text(table, report.origin).encode()
-        files[f"{table.name}.tex"] = latex.latex_text(table, report.origin).encode()
-    for figure in report.figures:
-        from rnli_jax.reporting.formats.figures import figure_files  # matplotlib is slow to import
-
-        files |= {f"{figure.name}.{suffix}": content for suffix, content in figure_files(figure, report.origin).items()}
-    return files
-
-
-def _replace_files(folder: RunFolder, files: Mapping[str, bytes]) -> None:
-    directory = folder.path / FILES
-    listing = directory / _LISTING
-    stale = _listed(listing) - files.keys()
-    # Listed before they are written, so that a killed job leaves no file that the next report cannot clean up.
-    storage.write_json(listing, {"files": sorted({*stale, *files})})
-    folder.map(lambda name: storage.write_bytes(directory / name, files[name]), list(files))
-    with storage.reporting_write_faults(directory):
-        for name in stale.intersection(path.name for path in directory.iterdir()):
-            (directory / name).unlink()
-    storage.write_json(listing, {"files": sorted(files)})
-
-
-def _listed(listing: storage.Location) -> set[str]:
-    try:
-        return set(map(str, content["files"])) if (content := storage.find_json(listing, "files")) else set()
-    except (UserError, TypeError) as error:
-        raise UserError(f"{listing} is damaged. Remove {listing.parent} to have it written afresh.") from error
+def build_report(run: FinishedRun) -> Report:
+    findings, reasons = study_findings(run)
+    board = Scoreboard.of(run, findings.rows)
+    sections = [*findings.sections, *details.sections(run, findings.selections), about.section(run)]
+    return Report(
+        findings.title + about.data_words(run, list(board.columns)),
+        about.origin(run),
+        [*reasons, *about.notices(run)],
+        findings.summary,
+        [dataclasses.replace(each, folded=True) for each in sections if each.elements or each.parts],
+        findings.opening or opening.sentences(board),
+        main_table.tables(board),
+    )

@@ -56,6 +56,7 @@ def _table_text(shown: Table) -> str:
 def _laid_out(shown: Table, longest: int | None) -> str:
     def cell_lines(cell: Cell) -> list[str]:
         text, *rest = cell.lines
+        text = "*" * cell.bold + text
         return [*(textwrap.wrap(printable(text), longest) or [""] if longest else [text]), *rest]
 
     lines = [
@@ -72,16 +73,31 @@ def _laid_out(shown: Table, longest: int | None) -> str:
     return f"{_wrapped(shown.title)}\n{body}"
 
 
+def summary_text(report: Report) -> str:
+    """Only the main tables and the opening sentences."""
+    tables = [each for each in report.main if each.printed]
+    return "\n\n".join(filter(None, [*map(_table_text, tables), "\n".join(_notes(tables)), _opening(report)]))
+
+
+def _notes(tables: Sequence[Table]) -> list[str]:
+    notes = dict.fromkeys(note for each in tables for note in each.footnotes)
+    starred = any(cell.bold for each in tables for row in each.cells for cell in row)
+    return list(map(_wrapped, [*notes, *["* stands for bold."] * starred]))
+
+
+def _opening(report: Report) -> str:
+    return _wrapped(" ".join(report.opening))
+
+
 def report_text(report: Report) -> str:
     """A study's main tables, then their notes without repeats. The findings come last, where they stay on screen."""
     tables = [each for each in report.tables if each.printed]
-    notes = dict.fromkeys(note for each in tables for note in each.footnotes)
     found = [
         line
         for each in report.summary
         for line in (_wrapped(each.text), *(_wrapped(part, "  ") for part in each.details))
     ]
-    paragraphs = (map(_wrapped, [*notes, report.origin]), map(_wrapped, report.notices), found)
+    paragraphs = ([*_notes(tables), _wrapped(report.origin)], map(_wrapped, report.notices), found, [_opening(report)])
     return "\n\n".join(filter(None, [*map(_table_text, tables), *map("\n".join, paragraphs)]))
 
 

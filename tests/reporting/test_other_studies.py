@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("drawn")
 @pytest.mark.parametrize("missing", [[1], [0, 1]])
 def test_every_study_copes_with_members_that_are_not_its_own(tmp_path, study, missing):
     folder = make_run(tmp_path, baselines(2), snli_inputs(), config={"report.study": study}, missing=missing)
-    assert (write_report(folder) is None) == (study == "none")
+    assert write_report(folder).startswith(("member", "No results")) == (study == "none")
     assert "No results yet" in (tmp_path / "report.html").read_text()
 
 

@@ -41,11 +41,10 @@ def test_another_process_writes_the_same_bytes_elsewhere_without_jax(tmp_path):
     here, there = (make_run(tmp_path / name, SWEEP, snli_inputs()) for name in ("here", "there"))
     for folder in (here, there):
         log_curves(folder, range(6))
-    assert write_report(here) is None
+    printed = write_report(here)
     (tmp_path / "matplotlibrc").write_text("text.usetex: True\nlines.linestyle: :\n")
     program = (
-        "import argparse, sys; from rnli_jax.cli.report import run;"
-        "run(argparse.Namespace(workdir=sys.argv[1], select_by=None));"
+        "import sys; from rnli_jax.main import main; assert main(['report', '--workdir', sys.argv[1]]) == 0;"
         "sys.exit(', '.join({'jax', 'flax', 'matplotlib.pyplot'} & set(sys.modules)) or 0)"
     )
     environment = {**os.environ, "PYTHONHASHSEED": "1", "MATPLOTLIBRC": str(tmp_path / "matplotlibrc")}
@@ -55,6 +54,7 @@ def test_another_process_writes_the_same_bytes_elsewhere_without_jax(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "snli:test" in done.stdout
+    assert done.stdout == f"{printed}\n"
     ours, theirs = ({name: path.read_bytes() for name, path in report_files(each).items()} for each in (here, there))
     assert ours == theirs
     assert {"accuracy.csv", "accuracy.md", "accuracy.tex", "alpha-beta.svg", "curve-train-loss.pdf"} <= ours.keys()
@@ -189,12 +189,12 @@ def test_damage_is_named(tmp_path, damage, message):
     folder = make_run(tmp_path, [{}], snli_inputs())
     damage(folder)
     with pytest.raises(UserError, match=message):
-        command.run(argparse.Namespace(workdir=tmp_path, select_by=None))
+        command.run(argparse.Namespace(workdir=[tmp_path], to=None, select_by=None))
 
 
 def test_the_command_leaves_nothing_in_a_folder_that_is_no_run(tmp_path):
     with pytest.raises(UserError, match="not a run folder"):
-        command.run(argparse.Namespace(workdir=tmp_path, select_by=None))
+        command.run(argparse.Namespace(workdir=[tmp_path], to=None, select_by=None))
     assert not list(tmp_path.iterdir())
 
 

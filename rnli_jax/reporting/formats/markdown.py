@@ -22,7 +22,7 @@ def _paragraph(text: str) -> str:
 
 def _cell(cell: Cell) -> str:
     text, *small_print = map(_escaped, cell.lines)
-    text = f"**{text}**" if cell.tone in ("gain", "loss") else text
+    text = f"**{text}**" if cell.is_bold else text
     return f"{text} ({'; '.join(small_print)})" if small_print else text
 
 

@@ -1,6 +1,6 @@
 """How the figures were made, and what is missing from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rnli_jax.data import sources
@@ -25,6 +25,17 @@ def _model(run: FinishedRun, member: int) -> str:
     name = run.value(member, "model.name")
     model = run.record.component("model", name)
     return f"{model.title} ({model.size_key} {run.shown(member, model.size_key)})"
+
+
+def _named(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return listed(distinct) if len(distinct) <= _MOST_NAMED_SETS else counted(len(distinct), "set")
+
+
+def data_words(run: FinishedRun, tests: Sequence[ScoredSet]) -> str:
+    """The end of the report's title."""
+    trained = _named(run.titles[whole(run.training_set(member)["name"])] for member in range(len(run.record.sweep)))
+    return f": trained on {trained}" + (f", tested on {_named(test.label for test in tests)}" if tests else "")
 
 
 def origin(run: FinishedRun) -> str:

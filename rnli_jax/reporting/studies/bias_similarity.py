@@ -6,12 +6,13 @@ import numpy as np
 
 from rnli_jax.data.labels import class_map
 from rnli_jax.data.spec import splits_of
+from rnli_jax.evaluation.systems import Answers, System
 from rnli_jax.reporting import cells, published
-from rnli_jax.reporting.comparisons import System, differences
 from rnli_jax.reporting.document import BarChart, Cell, Header, Point, Section, Series, Table, grouped
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.selection import corpus_of, in_domain_set, select_among, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
+from rnli_jax.reporting.systems import Result, differences
 from rnli_jax.reporting.titles import titles
 
 _PUBLISHED_NOTE = (
@@ -22,7 +23,7 @@ _PUBLISHED_NOTE = (
 _MAJORITY_NOTE = "The models are tested against always predicting the majority class of the target's training set."
 
 # One model's system on each target that it was scored on.
-Systems = Mapping[ScoredSet, System]
+Systems = Mapping[ScoredSet, Result]
 
 
 @register("bias_similarity", keeps_targets=True)
@@ -43,7 +44,7 @@ def study(run: FinishedRun) -> Findings:
     on_source = f"Trained on {run.titles.get(source) or titles([source])[source]}"
     transferred: dict[ScoredSet, Members] = {test: run.scored_on(test, from_source) for test in targets}
     models = {
-        title: {test: System.of(run, select_among(run, title, each[test], test)) for test in targets if each[test]}
+        title: {test: Result.of(run, select_among(run, title, each[test], test)) for test in targets if each[test]}
         for title, each in ((on_source, transferred), ("Trained on the target", own))
     }
 
@@ -71,13 +72,14 @@ def _is_trained_for(run: FinishedRun, member: int, test: ScoredSet) -> bool:
     return "test" in run.rows(member)[test]["roles"] and ("data.test" in run.record.sweep[member] or same_corpus)
 
 
-def _majority(run: FinishedRun, member: int, test: ScoredSet) -> System:
+def _majority(run: FinishedRun, member: int, test: ScoredSet) -> Result:
     """Always predicts the majority class of the member's training set. Its title is that class."""
     space, counts = run.space(member, test), run.training_set(member)["labels"]
     classes = class_map(counts, space)
     commonest = int(np.bincount(classes, list(counts.values())).argmax())
-    logits = np.eye(len(space))[None, [commonest] * test.n]
-    return System.from_logits(run, space[commonest], logits, space, test, fixed=True)
+    logits = np.eye(len(space), dtype=np.float32)[None, [commonest] * test.n]
+    answers = Answers(System(space[commonest]), run.benchmark(test), logits, space)
+    return Result.from_answers(space[commonest], test, answers, fixed=True)
 
 
 def _first_cells(run: FinishedRun, majority: Systems, test: ScoredSet) -> list[Cell]:

@@ -21,12 +21,23 @@ class StudyError(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Findings:
-    """A study's own part of the report. The sections that follow it describe the members in `selections`."""
+    """A study's own part of the report.
+
+    Attributes:
+        title: The study's name. The report adds the names of the data.
+        summary: Verdicts, which follow the main table.
+        selections: The members that the sections after the study's own describe.
+        opening: The report's first sentences. By default they are drawn from the main table.
+        rows: The cells of the main table: those with one title make a row, and the baseline's come first. By default
+            there is a row for each method.
+    """
 
     title: str
     summary: Sequence[Finding] = ()
     sections: Sequence[Section] = ()
     selections: Sequence[Selection] = ()
+    opening: Sequence[str] = ()
+    rows: Sequence[Selection] = ()
 
 
 StudyFunction = Callable[[FinishedRun], Findings]
@@ -38,7 +49,7 @@ class Study(NamedTuple):
     Attributes:
         keeps_targets: Whether its config's scored sets stay when a flag gives it other training data.
         shares_strengths: Whether a method that a flag adds is swept over the strengths of those in its config.
-        printed: Whether its main tables go to the terminal, in place of the usual table of results.
+        printed: Whether its own tables go to the terminal, in place of the table of every member.
     """
 
     findings: StudyFunction

@@ -6,13 +6,14 @@ from rnli_jax.reporting.document import Cell, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.selection import select, selection_set, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, register
-from rnli_jax.util.wording import counted
+from rnli_jax.util.wording import counted, listed
+
+_MOST_NAMED = 2
 
 
 @register("none", printed=False)
 def study(run: FinishedRun) -> Findings:
-    size = len(run.record.sweep)
-    title = f"Results of a sweep of {counted(size, 'member')}" if size > 1 else "Results of a run"
+    title = _title(run)
     if not run.members:
         return Findings(title)
     tests, titles = sets_to_test(run), grouping.setting_titles(run)
@@ -26,6 +27,13 @@ def study(run: FinishedRun) -> Findings:
         Section("Comparison with the baseline", _differences(run, tests, titles)),
     ]
     return Findings(title, [], sections, selections)
+
+
+def _title(run: FinishedRun) -> str:
+    first, *others = (method.title for method in grouping.by_method(run, range(len(run.record.sweep))))
+    if len(others) > _MOST_NAMED:
+        return f"Comparison of {len(others) + 1} methods"
+    return f"{listed(others)} against {first}" if others else first
 
 
 def _accuracies(run: FinishedRun, titles: dict[int, str]) -> Table:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.reporting import cells, grids, grouping, published
-from rnli_jax.reporting.comparisons import BASELINE, CONTROLS, OFFSETS, Comparisons, System, compare_on, differences
+from rnli_jax.reporting.comparisons import BASELINE, CONTROLS, OFFSETS, Comparisons, compare_on
 from rnli_jax.reporting.document import BarChart, Cell, Column, Finding, Header, Point, Section, Series, Table, grouped
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.published import TransferTable
 from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline, verdicts
+from rnli_jax.reporting.systems import Result, differences
 from rnli_jax.util.wording import counted, listed
 
 _SNLI_TEST = "snli:test"
@@ -82,7 +83,7 @@ def _limitations(run: FinishedRun, targets: Sequence[ScoredSet], tested: Compari
 
 def _chart(tested: Comparisons) -> BarChart:
     """Each method's and each control's difference from the baseline."""
-    controls: dict[str, dict[ScoredSet, tuple[System, System]]] = {}
+    controls: dict[str, dict[ScoredSet, tuple[Result, Result]]] = {}
     for test, each in tested.by_test.items():
         for control in (own[kind] for own in each.references.values() for kind in CONTROLS if kind in own):
             controls.setdefault(f"Control: {control.title.lower()}", {})[test] = control, each.baseline
@@ -159,7 +160,7 @@ def _in_domain(
         for test in rows:
             own = tested.by_test[test].methods.get(method)
             if own and own.selection and (members := run.scored_on(source, own.selection.members)):
-                systems[test] = System.of(run, Selection(method.title, members, source))
+                systems[test] = Result.of(run, Selection(method.title, members, source))
         found = differences({test: (system, home.baseline) for test, system in systems.items()})
         for test, row in rows.items():
             row += cells.compared(systems.get(test), found.get(test))
