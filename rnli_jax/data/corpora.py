@@ -21,8 +21,7 @@ def _recast(citation: str, filename: str, splits: Mapping[str, int | None]) -> C
 
 def _hard_part(whole: str, size: int, licence: str, path: str) -> Corpus:
     return Corpus(
-        citation="Asael et al. 2022, A Generative Approach for Mitigating Structural Biases in Natural Language "
-        "Inference",
+        citation=f"Pairs of {whole}, chosen in the repository technion-cs-nlp/Generative-NLI",
         licence=licence,
         splits={"test": size},
         url=f"https://raw.githubusercontent.com/technion-cs-nlp/Generative-NLI/{path}",
@@ -265,7 +264,7 @@ CORPORA = {
 # Each split by its `NAME:SPLIT`, with its corpus.
 CORPUS_OF = {f"{name}:{split}": corpus for name, corpus in CORPORA.items() for split in corpus.splits}
 
-# For each test set, the split on which models are picked. The two share no pair.
+# For each test set, the split on which models are picked. The two share no pair. Some have none.
 SELECTION_SPLITS = {
     **{f"{name}:test": f"{name}:dev" for name, corpus in CORPORA.items() if {"dev", "test"} <= {*corpus.splits}},
     **{f"anli:test_r{n}": f"anli:dev_r{n}" for n in _ROUNDS},
@@ -276,3 +275,11 @@ SELECTION_SPLITS = {
     "demo:test": "demo:dev",
     "demo:unbiased": "demo:unbiased_dev",
 }
+# The splits on which figures are reported. A derived one would only repeat others.
+TEST_SPLITS = tuple(
+    f"{name}:{split}"
+    for name, corpus in CORPORA.items()
+    for split in corpus.splits
+    if split not in corpus.derived
+    and (f"{name}:{split}" in SELECTION_SPLITS or split == corpus.stand_ins.get("test", "test"))
+)

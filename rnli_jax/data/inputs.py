@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data import splits
+from rnli_jax.data.corpora import SELECTION_SPLITS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import check_labels, label_space, model_classes, unlearned, with_two_way_neutral
 from rnli_jax.data.own_splits import own_part, own_parts
 from rnli_jax.data.pairs import NO_LABEL, Pairs, label_counts
-from rnli_jax.data.sources import load_dataset, sibling_split
-from rnli_jax.data.spec import Part, options_of, parse_spec, training_spec
+from rnli_jax.data.relatives import are_related, rewritten_by, rewritten_split
+from rnli_jax.data.sources import challenged_shortcut, load_dataset, selection_split, sibling_split
+from rnli_jax.data.spec import NamedPart, Part, options_of, parse_spec, training_spec
 from rnli_jax.data.splits import HELD_OUT_SHARE, NOTHING, Overlap, Seen
 from rnli_jax.data.tokenizer import VERSION
 from rnli_jax.util import console
@@ -127,13 +129,19 @@ def held_out_shares(settings: Settings, pairs: int, marked: Collection[str] = ()
         if settings["data.held_out"]:
             shares["dev"] = settings["data.held_out"] / pairs
         # A set that is tested on must not steer the training.
-        elif "dev" not in marked and (not own or set(own[0].split("+")) & set(tested)):
+        elif "dev" not in marked and (not own or _is_tested(own[0], tested)):
             shares["dev"] = HELD_OUT_SHARE
     if AUTO in tested and not settings["data.folds"] and "test" not in marked and not _own_specs(spec, "test"):
         shares["test"] = HELD_OUT_SHARE
     if sum(shares.values()) >= 1:
         raise UserError(f"data.held_out={settings['data.held_out']} leaves none of {spec}'s {pairs:,} pairs.")
     return shares
+
+
+def _is_tested(spec: str, tested: Sequence[str]) -> bool:
+    """Whether a part of `spec` is among the test sets, or one of them was cut from it."""
+    named = (part for each in tested if each != AUTO for part in parse_spec(each) if isinstance(part, NamedPart))
+    return not set(spec.split("+")).isdisjoint(tested) or any(are_related(spec, part.name) for part in named)
 
 
 def cut_sets(
@@ -212,7 +220,9 @@ def load_inputs(settings: Settings, load: Callable[[str], Dataset] = load_labell
     scored = {dataset.name: dataset for dataset in (dev, *select, *test)}
     kept, left_out = splits.without_leaks(train, list(scored.values()), seed)
     for name, count in left_out.items():
-        _note_once(train, f"left out {counted(count, 'training pair')} that {name} has too")
+        shared = f"whose premise or hypothesis {name} has too" if rewritten_split(name) else f"that {name} has too"
+        _note_once(train, f"left out {counted(count, 'training pair')} {shared}")
+    _warn_of_unfair_sets(train, [dev, *select], test)
     if len(labels := list(label_counts(kept.labels, kept.label_names))) < 2:
         raise UserError(f"Every training pair of {train.name} is {labels[0]}. A model needs two labels or more.")
     _warn_of_shared_dev_pairs(dev, test)
@@ -238,6 +248,19 @@ def training_part(
     answers = itertools.chain([whole], itertools.repeat(other))  # the training set is asked for first
     with console.muted():
         return cut(settings, lambda _: next(answers))
+
+
+def _warn_of_unfair_sets(train: Dataset, picking: Sequence[Dataset], tests: Sequence[Dataset]) -> None:
+    """Warns of named sets that the user chose, and that would spoil a score on a challenge set."""
+    for corpus in rewritten_by(source := train.name.removesuffix("#train")):
+        if not any(rewritten_split(test.name) for test in tests):
+            _note_once(train, f"warning: {corpus} is built from {source}, so never score this model on it.")
+    reserved = {selection_split(test.name) for test in tests}  # each of these picks only for its own test set
+    for name in (dataset.name for dataset in picking if dataset.name not in reserved and "#" not in dataset.name):
+        if challenged_shortcut(name) and name not in SELECTION_SPLITS.values():
+            _note_once(train, f"warning: {name} is a challenge set, so models should not be picked on it.")
+        elif related := [each.name for each in tests if are_related(name, each.name)]:
+            _note_once(train, f"warning: {name} overlaps {listed(related)}, so models should not be picked on it.")
 
 
 def _warn_of_shared_dev_pairs(dev: Dataset, tests: Sequence[Dataset]) -> None:

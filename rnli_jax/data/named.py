@@ -51,13 +51,18 @@ def fetch_split(name: str, split: str) -> tuple[TextFile, layouts.SplitReader]:
     return found.open(), found.layout
 
 
+def building_advice(name: str, split: str) -> str:
+    corpus = CORPORA[name]
+    return (
+        f"{name}:{split} is missing, and its authors offer no download. Build {corpus.files(split)[0]} as "
+        f"{corpus.url} describes, and put it in {data_folders(name)[0]}."
+    )
+
+
 def _download(name: str, split: str) -> Path:
     corpus = CORPORA[name]
     if corpus.must_be_built:
-        raise AbsentData(
-            f"{corpus.files(split)[0]} is missing, and its authors offer no download. "
-            f"Build it as {corpus.url} describes, and put it in {data_folders(name)[0]}."
-        )
+        raise AbsentData(building_advice(name, split))
     remote = corpus.remote(split)
     # A file of labels comes first, so that sentences are never found without it.
     for labels in partner_names(remote.filename)[:1]:

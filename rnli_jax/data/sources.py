@@ -22,7 +22,7 @@ from rnli_jax.data.mirror import local_file
 from rnli_jax.data.pairs import NO_LABEL, Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.records import ReadRequest
-from rnli_jax.data.relatives import shares_a_sentence
+from rnli_jax.data.relatives import are_related, shares_a_sentence
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
 from rnli_jax.data.tfds import reading as tfds
 from rnli_jax.data.tfds.folders import INFO
@@ -73,10 +73,10 @@ def sibling_split(spec: str, split: str) -> str | None:
     """
     parts = [tfds.settled(part) if isinstance(part, TfdsPart) else part for part in parse_spec(spec)]
     siblings = [_sibling(part, split) for part in parts]
-    own = {each for part in parts for each in _published(part)}
-    if any(sibling is None or own & _published(sibling) for sibling in siblings):
+    if any(sibling is None or sibling[:2] in [part[:2] for part in parts] for sibling in siblings):
         return None
-    return "+".join(dict.fromkeys(sibling.spec for sibling in siblings if sibling))
+    found = "+".join(dict.fromkeys(sibling.spec for sibling in siblings if sibling))
+    return None if are_related(found, spec) else found
 
 
 def selection_split(name: str) -> str | None:
@@ -105,12 +105,6 @@ def _sibling(part: Part, role: str) -> Part | None:
     same_round = part.split.replace("train_", f"{role}_") if part.split.startswith("train_") else None
     splits = (split for split in (same_round, stand_in) if split and split in splits_of(part.corpus))
     return next((part._replace(split=split) for split in splits), None)
-
-
-def _published(part: Part) -> set[str]:
-    """The published splits that a part takes its pairs from."""
-    derived = CORPORA[part.corpus].derived if isinstance(part, NamedPart) and part.corpus in CORPORA else {}
-    return set(derived[part[1]].joined) if part[1] in derived else {":".join(part[:2])}
 
 
 def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
@@ -145,7 +139,13 @@ def _load_derived(part: NamedPart, derived: Derived, request: ReadRequest) -> Da
     shared = shares_a_sentence(whole.pairs, [load(name, ReadRequest()).pairs for name in derived.without])
     if shared.all():
         raise UserError(f"{part.name} holds no pairs: each shares a sentence with {' or '.join(derived.without)}.")
-    return whole.take(np.flatnonzero(~shared))
+    kept = whole.take(np.flatnonzero(~shared))
+    dropped = (
+        {**kept.pairs.dropped, "sentence shared with a test set": int(shared.sum())}
+        if shared.any()
+        else kept.pairs.dropped
+    )
+    return dataclasses.replace(kept, pairs=dataclasses.replace(kept.pairs, dropped=dropped))
 
 
 def _load_tfds(part: TfdsPart, request: ReadRequest) -> Dataset:

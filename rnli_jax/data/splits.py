@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.hashes import Hashes, uniform
+from rnli_jax.data.relatives import are_related, rewritten_split, shares_a_sentence
+from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
 HELD_OUT_SHARE = 0.1
@@ -72,6 +74,11 @@ def unseen_part(dataset: Dataset, seen: Seen) -> tuple[Dataset, Overlap]:
     """The pairs that were not seen in training, or the whole set if all were, and the overlap."""
     covered = seen.covers(dataset)
     overlap = Overlap(int(covered.sum()), 100 * float(covered.mean()), seen.unknown)
+    if 0 < overlap.count < len(dataset) and (source := rewritten_split(dataset.name)):
+        console.warn(
+            f"The model was trained on some of {dataset.name}, which is built from {source}. It has probably seen "
+            "the sentences of the other pairs too, so this score is not a fair one."
+        )
     return dataset.take(np.flatnonzero(~covered)) if 0 < overlap.count < len(dataset) else dataset, overlap
 
 
@@ -142,8 +149,17 @@ def fold_numbers(dataset: Dataset, folds: int, seed: int) -> NDArray[np.intp]:
 
 
 def without_pairs_of(dataset: Dataset, others: Sequence[Dataset]) -> Dataset:
-    shared = Seen.of(*(other.pairs.hashes for other in others)).covers(dataset)
+    """Without the pairs that would leak any of the others."""
+    shared = np.any([_leaks(dataset, other) for other in others], axis=0)
     return dataset.take(np.flatnonzero(~shared)) if shared.any() else dataset
+
+
+def _leaks(dataset: Dataset, scored: Dataset) -> NDArray[np.bool_]:
+    """The pairs that `scored` has too. If it was written from this data, also those that share a sentence with it."""
+    same = Seen.of(scored.pairs.hashes).covers(dataset)
+    if rewritten_split(scored.name) and (same.any() or are_related(dataset.name.partition("#")[0], scored.name)):
+        return shares_a_sentence(dataset.pairs, [scored.pairs])
+    return same
 
 
 def without_leaks(train: Dataset, scored: Sequence[Dataset], seed: int) -> tuple[Dataset, dict[str, int]]:
@@ -154,8 +170,9 @@ def without_leaks(train: Dataset, scored: Sequence[Dataset], seed: int) -> tuple
     """
     trained, left_out = Seen.of(train.pairs.hashes), {}
     for dataset in scored:
-        if not (shared := trained.covers(dataset)).any():
+        if not (count := int(_leaks(train, dataset).sum())):
             continue
+        shared = trained.covers(dataset)
         # The audit takes its hard subsets from these sides of the file, so they are no sign of a mistake.
         spare = np.minimum(_distances(dataset, "dev", seed), _distances(dataset, "test", seed)) < HELD_OUT_SHARE
         if 2 * (shared & ~spare).sum() > len(dataset):
@@ -163,7 +180,7 @@ def without_leaks(train: Dataset, scored: Sequence[Dataset], seed: int) -> tuple
                 f"{shared.sum():,} of the {len(dataset):,} pairs of {dataset.name} are also in the training set, "
                 f"{train.name}. Score on other pairs, or leave data.dev and data.test at auto to have some held out."
             )
-        left_out[dataset.name] = len(train) - len(without_pairs_of(train, [dataset]))
+        left_out[dataset.name] = count
     kept = without_pairs_of(train, scored)
     if 2 * len(kept) < len(train):
         raise UserError(

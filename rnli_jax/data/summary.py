@@ -59,6 +59,7 @@ def catalogue() -> dict[str, dict[str, Any]]:
             "labels": list(corpus.labels),
             "licence": corpus.licence,
             "citation": corpus.citation,
+            "challenges": corpus.challenges,
             "splits": {split: {"official_size": size, **_state(name, split)} for split, size in corpus.splits.items()},
         }
         for name, corpus in CORPORA.items()
@@ -71,11 +72,16 @@ def catalogue_text() -> str:
         splits = corpus["splits"]
         here = [split for split in splits if splits[split]["state"] == "present"]
         missing = [split for split in splits if split not in here]
-        table.append([name, f"{len(corpus['labels'])}-way", corpus["licence"], " ".join(here), " ".join(missing)])
+        table.append([name, f"{len(corpus['labels'])}-way", corpus["licence"], *map(_split_names, (here, missing))])
         faults += [f"{name}:{split} is unusable. {each['fault']}" for split, each in splits.items() if "fault" in each]
     generated = "; ".join(f"{name} ({', '.join(module.SPLITS)})" for name, module in GENERATED.items())
     closing = f"Generated: {generated}.\nFor one set's counts and examples, run: rnli data NAME:SPLIT"
     return "\n\n".join([_table(table), *faults, closing])
+
+
+def _split_names(splits: Sequence[str]) -> str:
+    """ANLI's rounds go without saying beside the split that joins them."""
+    return " ".join(split for split in splits if split.rpartition("_r")[0] not in splits)
 
 
 def _state(name: str, split: str) -> dict[str, str]:
@@ -112,7 +118,8 @@ def _source(name: str) -> str:
     if not (corpus := CORPUS_OF.get(name)):
         return ""
     selection = f"Models are picked for it on {SELECTION_SPLITS[name]}." if name in SELECTION_SPLITS else ""
-    return "\n".join(filter(None, [corpus.citation, f"Licence: {corpus.licence}", selection, corpus.caveat]))
+    challenge = corpus.challenges and f"It is a challenge set for the {corpus.challenges} shortcut."
+    return "\n".join(filter(None, [corpus.citation, f"Licence: {corpus.licence}", challenge, selection, corpus.caveat]))
 
 
 def _excerpt(text: str) -> str:

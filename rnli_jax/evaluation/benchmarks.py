@@ -3,13 +3,12 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
-from rnli_jax.data.corpora import CORPORA
+from rnli_jax.data.corpora import CORPUS_OF, TEST_SPLITS
 from rnli_jax.data.label_names import class_indices, is_nli
 from rnli_jax.data.named import find_split
 from rnli_jax.data.pairs import Pairs
-from rnli_jax.data.sources import load_dataset, selection_split
+from rnli_jax.data.relatives import is_among
+from rnli_jax.data.sources import load_dataset
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
@@ -21,13 +20,11 @@ _FEWEST_PAIRS, _LEAST_SHARE = 50, 0.1
 
 def _test_sets(classes: Sequence[str]) -> list[str]:
     """Of the corpora that a model with these classes can be scored on."""
-    return [
-        f"{name}:{split}"
-        for name, corpus in CORPORA.items()
-        if (is_nli(classes) if is_nli(corpus.labels) else -1 not in class_indices(corpus.labels, classes))
-        for split in corpus.splits
-        if selection_split(f"{name}:{split}")  # which only a test set has
-    ]
+
+    def fits(labels: Sequence[str]) -> bool:
+        return is_nli(classes) if is_nli(labels) else -1 not in class_indices(labels, classes)
+
+    return [spec for spec in TEST_SPLITS if fits(CORPUS_OF[spec].labels)]
 
 
 def _is_at_hand(spec: str) -> bool:
@@ -50,12 +47,12 @@ def sets_at_hand(classes: Sequence[str]) -> list[str]:
 
 def with_hard_subset(pairs: Pairs) -> Pairs:
     """With a `HARD` category, if the pairs hold some of a hard subset that is on this machine."""
-    for spec in (spec for spec in _test_sets(pairs.label_names) if spec.partition(":")[0].endswith("_hard")):
+    for spec in (spec for spec in _test_sets(pairs.label_names) if CORPUS_OF[spec].part_of):
         try:
             if not _is_at_hand(spec):
                 continue
             with console.muted():
-                is_hard = np.isin(pairs.hashes, load_dataset(spec).pairs.hashes)
+                is_hard = is_among(pairs, load_dataset(spec).pairs)
         except UserError as error:
             console.warn(f"The pairs of {spec} are not scored apart. {error}")
             continue

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
+from rnli_jax.data.relatives import are_related
 from rnli_jax.data.sources import selection_split
 from rnli_jax.evaluation.metrics import is_one_class
 from rnli_jax.runs.record import Record
@@ -11,6 +12,8 @@ from rnli_jax.runs.results import ADDED, Row
 
 def selection_names(record: Record, member: int, rows: Iterable[Row], test: str = "") -> list[str]:
     """The sets to pick on, best first: a test set's own selection set, then `data.select`, then `data.dev`.
+
+    None overlaps `test`, as `snli:dev` does `snli_dev_hard`.
 
     Args:
         rows: The member's, if it has any yet. They show the sets that came after the run began.
@@ -27,7 +30,7 @@ def selection_names(record: Record, member: int, rows: Iterable[Row], test: str 
     # A selection set that belongs to one test set is reserved for it, unless there is no other.
     reserved = set(map(selection_split, [*tests, *record.absent])) if test or len(select) > 1 else set()
     general = (name for name in select if name not in reserved and select[name] not in tests.values())
-    return [*own[:1], *general, *roles["dev"]]
+    return [name for name in (*own[:1], *general, *roles["dev"]) if not are_related(name, test)]
 
 
 def merit(rows: Sequence[Row], metric: str) -> tuple[bool, bool, float]:

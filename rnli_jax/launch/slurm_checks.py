@@ -46,7 +46,10 @@ def check(record: Record, folder: RunFolder, resources: Resources) -> None:
 
     if inputs.is_in_bucket(os.environ.get("RNLI_DATA_DIR", "")):
         return  # to look for a corpus in a bucket is to fetch it
-    downloads = [part.name for _, part in parts if isinstance(part, NamedPart) and _lacks_corpus(part)]
+    lacking = [part for _, part in parts if isinstance(part, NamedPart) and _lacks_corpus(part)]
+    for part in dict.fromkeys(part for part in lacking if CORPORA[part.corpus].must_be_built):
+        console.warn(named.building_advice(part.corpus, part.split))
+    downloads = [part.name for part in lacking if not CORPORA[part.corpus].must_be_built]
     if not stored:
         downloads += filter(_lacks_vectors, dict.fromkeys(map(inputs.source, record.members)))
     if downloads:

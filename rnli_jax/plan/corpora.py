@@ -9,12 +9,14 @@ import numpy as np
 
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.inputs import held_out_shares, load_labelled, training_part
-from rnli_jax.data.labels import THREE_WAY, TWO_WAY
+from rnli_jax.data.label_names import is_nli
+from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.spec import NamedPart, parse_spec, training_spec
 from rnli_jax.util import console
-from rnli_jax.util.errors import AbsentData
+from rnli_jax.util.errors import AbsentData, UserError
 from rnli_jax.util.settings import Settings
+from rnli_jax.util.wording import listed
 
 _QUANTILES = (0, 0.2, 0.5, 0.8, 0.95, 0.99, 0.9999, 1)
 # A sample's vocabulary grows about as the square root of its size.
@@ -29,8 +31,9 @@ class _Known(NamedTuple):
     hypotheses: tuple[int, ...]
 
 
-# Measured with our tokenizer. The lengths of SNLI and MultiNLI are from parts of their training sets, and SciTail's
-# from its test set, so those three vocabularies are extrapolated.
+# Measured with our tokenizer. The lengths of SNLI, MultiNLI and QQP are from parts of their training sets, SciTail's
+# from its test set, and FEVER's and PAWS's from their dev sets, so those vocabularies are extrapolated. ANLI's row is
+# only an estimate, from its published size of about 450 bytes a pair.
 _KNOWN = {
     "snli": _Known(42_000, (2, 9, 13, 18, 25, 34, 64, 82), (1, 6, 8, 10, 14, 19, 38, 60)),
     "mnli": _Known(140_000, (1, 10, 19, 32, 48, 72, 200, 401), (1, 8, 11, 14, 19, 26, 55, 67)),
@@ -41,6 +44,10 @@ _KNOWN = {
     "joci": _Known(14_863, (3, 9, 13, 19, 27, 37, 82, 82), (2, 5, 6, 7, 8, 10, 26, 26)),
     "add_one_rte": _Known(8355, (3, 9, 12, 15, 19, 28, 80, 80), (4, 10, 13, 16, 20, 29, 81, 81)),
     "dpr": _Known(2867, (7, 11, 14, 20, 25, 29, 36, 36), (7, 11, 14, 21, 27, 30, 39, 39)),
+    "anli": _Known(100_000, (10, 50, 62, 78, 100, 120, 180, 180), (2, 7, 10, 15, 22, 32, 70, 70)),
+    "fever": _Known(63_000, (4, 18, 26, 37, 52, 72, 148, 172), (3, 6, 8, 11, 15, 19, 32, 35)),
+    "qqp": _Known(87_000, (1, 8, 11, 15, 24, 33, 73, 76), (3, 8, 11, 15, 25, 36, 71, 101)),
+    "paws_wiki": _Known(23_000, (5, 16, 21, 27, 30, 32, 37, 37), (5, 16, 21, 27, 30, 32, 36, 37)),
 }
 
 
@@ -110,15 +117,21 @@ def _made_up(parts: list[NamedPart], settings: Settings) -> TokenizedCorpus:
     shares = [count / _size(part.corpus, "train") for part, count in zip(parts, counts, strict=True)]
     words = round(sum(each.words * share**_VOCABULARY_GROWTH for each, share in zip(known, shares, strict=True)))
     sentences = functools.partial(_sentences, counts.tolist(), words, np.random.default_rng(0))
-    two_way = all(CORPORA[part.corpus].labels == TWO_WAY for part in parts)
     return TokenizedCorpus(
         settings["data.train"],
         sentences([each.premises for each in known]),
         sentences([each.hypotheses for each in known]),
         words,
-        TWO_WAY if two_way else THREE_WAY,
+        _classes(parts),
         "is not here, so its known sizes stand in",
     )
+
+
+def _classes(parts: list[NamedPart]) -> tuple[str, ...]:
+    first, *others = labels = list(dict.fromkeys(CORPORA[part.corpus].labels for part in parts))
+    if others and not all(map(is_nli, labels)):
+        raise UserError(f"{listed(part.name for part in parts)} have different labels, so they cannot be joined.")
+    return THREE_WAY if others else first
 
 
 def _sentences(counts: list[int], words: int, rng: np.random.Generator, quantiles: list[tuple[int, ...]]) -> Ragged:

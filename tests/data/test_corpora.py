@@ -194,18 +194,6 @@ def test_real_files_that_are_given_by_path(reference_dir, real):
     assert (premise[:20], hypothesis[:20], label) == ("Linguistics is the s", "Form and meaning are", C)
 
 
-@pytest.fixture
-def put(tmp_path, monkeypatch):
-    """Writes a file in an empty data folder."""
-    monkeypatch.setenv("RNLI_DATA_DIR", str(tmp_path))
-
-    def put(name, content):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-    return put
-
-
 def block(premise, label, split):
     return f"provenance: x\nindex: 0\ntext: {premise}\nhypothesis: H\nentailed: {label}\npartof: {split}\nextra: 1: 2"
 

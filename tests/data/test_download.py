@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import http.server
 import io
@@ -202,6 +203,14 @@ def test_a_corpus_is_downloaded_once_to_where_it_can_be_written(server, tmp_path
     assert load_dataset("tiny").words == load_dataset("tiny").words == ["P", "H"]
     assert server.requests == 1
     assert (tmp_path / home / "tiny/tiny.zip").exists()
+
+
+def test_a_file_of_sentences_is_downloaded_with_its_labels(server, tmp_path, monkeypatch):
+    server.content = b"P|||H\n"
+    corpus = dataclasses.replace(corpora.CORPORA["mnli_hard"], url=f"{server.url}/hard_source_file")
+    monkeypatch.setitem(corpora.CORPORA, "mnli_hard", dataclasses.replace(corpus, filenames=("hard_source_file",)))
+    assert load_dataset("mnli_hard", for_prediction=True).words == ["P", "H"]
+    assert {path.name for path in (tmp_path / "data/mnli_hard").glob("h*")} == {"hard_source_file", "hard_lbl_file"}
 
 
 def test_named_vectors_are_downloaded_once(server, monkeypatch):

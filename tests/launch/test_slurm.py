@@ -169,6 +169,7 @@ def test_a_mistake_is_refused_before_anything_is_written_or_queued(stand_ins, ca
     ("flags", "message"),
     [
         ("--config=baseline:small", "does not have snli:train, glove.840B.300d."),
+        ("--config=baseline --config.data.test=paws_qqp", "paws_qqp:test is missing, and its authors offer no"),
         ("--config=baseline --config.train.init_from=old --sbatch=dependency=afterok:7", "must make it"),
     ],
 )

@@ -6,7 +6,9 @@ import rnli_jax
 from rnli_jax import UserError
 from rnli_jax.config.files import load_experiment
 from rnli_jax.data.inputs import load_inputs
+from rnli_jax.data.labels import THREE_WAY
 from rnli_jax.evaluation.stored import StoredRun
+from rnli_jax.plan.corpora import training_corpus
 from rnli_jax.plan.stand_ins import stand_in
 from rnli_jax.plan.sweep_plan import plan_sweep
 from tests.support import BAG, other_pair, tiny_config, tiny_settings, write_pairs
@@ -27,12 +29,26 @@ def test_a_study_is_planned_without_the_corpora_of_unknown_size_and_says_so():
         ([{"data.test": ("snlii:test",)}], "Did you mean snli"),
         ([{"data.dev": "sick:devv"}], "no split called devv"),
         ([{"data.train": "sick:train", "data.held_out": 5000}], "leaves none of sick:train's 4,439 pairs"),
+        ([{"data.train": "qqp+snli"}], "different labels, so they cannot be joined"),
         ([{}, {"train.init_from": "#0", "model.hidden": 7}], "model.hidden is 6 there and 7 here"),
     ],
 )
 def test_what_training_refuses_is_refused(sweep, message):
     with pytest.raises(UserError, match=message):
         plan_sweep(tiny_settings(), sweep)
+
+
+@pytest.mark.parametrize(
+    ("train", "pairs", "classes"),
+    [
+        ("fever", 242_911, THREE_WAY),
+        ("qqp", 363_846, ("duplicate", "not_duplicate")),
+        ("anli:train_r1", 16_946, THREE_WAY),
+    ],
+)
+def test_the_benchmark_s_corpora_are_planned_without_their_data(train, pairs, classes):
+    corpus = training_corpus(tiny_settings({"data.train": train, "data.max_train": 0, "data.held_out": 1000}))
+    assert (len(corpus.premises), corpus.classes) == (pairs - 1000, classes)
 
 
 def test_a_dev_set_that_is_tested_on_is_replaced_by_held_out_pairs():

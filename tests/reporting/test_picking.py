@@ -67,6 +67,23 @@ def test_which_set_picks(tmp_path, select, test, expected):
     assert comparison_on(folder, test).selection_set.name == expected
 
 
+@pytest.mark.parametrize(
+    ("select", "test", "expected"),
+    [
+        ([], "snli_dev_hard:test", []),
+        (["mnli:dev_mismatched"], "mnli_hard:test", ["snli:dev"]),
+        (
+            ["fever:dev", "fever_symmetric:v2_dev", "fever:dev#dev"],
+            "fever_symmetric:test",
+            ["fever:dev#dev", "snli:dev"],
+        ),
+    ],
+)
+def test_a_set_that_overlaps_the_test_set_never_picks(tmp_path, select, test, expected):
+    record = FinishedRun(make_run(tmp_path, baselines(1), snli_inputs(map(dataset, select), [dataset(test)]))).record
+    assert selection_names(record, 0, [], test) == expected
+
+
 def test_a_single_member_is_selected_on_a_late_selection_set_but_never_on_a_test_set(tmp_path):
     test = dataset("mine.csv")
     record = FinishedRun(make_run(tmp_path, baselines(1), snli_inputs([test], [test]))).record

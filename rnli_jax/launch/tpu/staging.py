@@ -6,11 +6,13 @@ from typing import Any
 
 from rnli_jax import storage
 from rnli_jax.data import readers
+from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, training_spec
 from rnli_jax.data.vectors import NAMED_VECTORS
 from rnli_jax.launch import inputs
 from rnli_jax.storage import absolute_path
+from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import AUTO, Settings
 
@@ -80,6 +82,9 @@ class StagedFiles:
 
     def _part(self, part: Part) -> Part:
         match part:
+            case NamedPart() if part.corpus in CORPORA and CORPORA[part.corpus].must_be_built:
+                if not self.environment.get("RNLI_DATA_DIR"):
+                    console.warn(f"Workers cannot download {part.name}. Keep it in a bucket that RNLI_DATA_DIR names.")
             case NamedPart() if part.corpus not in GENERATED:
                 self.downloads.add(part.corpus)
             case TfdsPart():
