@@ -168,6 +168,13 @@ def test_a_bad_spec_is_explained(spec, message):
         ("snli:train+mnli:train", "dev", "snli:dev+mnli:dev_matched"),
         ("mnli:train+mnli:dev_matched", "dev", None),
         ("sick:all", "test", None),
+        ("fever:train", "dev", None),
+        ("fever:train", "test", "fever:dev"),
+        ("fever:dev_disjoint", "test", None),
+        ("qqp:train", "test", "qqp:dev"),
+        ("anli:train", "dev", "anli:dev"),
+        ("anli:train_r2", "test", "anli:test_r2"),
+        ("anli:train+anli:dev_r1", "dev", None),
         ("snli:train:encoding=cp1252", "dev", "snli:dev:encoding=cp1252"),
         ("snli:train+mine.jsonl", "dev", None),
     ],
@@ -192,6 +199,9 @@ def test_reading_data_imports_nothing_slow(request):
         ("snli_hard:test", "snli:dev"),
         ("demo:unbiased", "demo:unbiased_dev"),
         ("demo:test", "demo:dev"),
+        ("anli:test_r3", "anli:dev_r3"),
+        ("paws_wiki:test", "paws_wiki:dev"),
+        ("fever_symmetric:v2_test", "fever_symmetric:v2_dev_disjoint"),
         *((name, None) for name in ("sick:all", "sick:dev", "sick", "sick:nope", "mine.csv", "tfds:snli:test", "")),
     ],
 )
@@ -199,11 +209,15 @@ def test_selection_split(name, selected_on):
     assert selection_split(name) == selected_on
 
 
+WITHOUT_DEV = ("fever_symmetric:test", "paws_qqp:test", "mnli_hard:test", "snli_dev_hard:test")
+
+
 def test_every_test_set_is_selected_on_another_split_that_exists():
     names = {f"{name}:{split}" for name, corpus in CORPORA.items() for split in corpus.splits}
     for name in names:
-        if name.endswith(":test"):
+        if name.endswith(":test") and name not in WITHOUT_DEV:
             assert selection_split(name) in names - {name}
+    assert not any(map(selection_split, WITHOUT_DEV))
 
 
 def test_a_caveat_goes_with_a_named_set_only():
