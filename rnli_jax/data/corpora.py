@@ -248,7 +248,7 @@ CORPORA = {
         layout=layouts.paws_qqp,
         challenges="overlap",
         caveat="PAWS-QQP has 677 pairs, 72% of them not duplicates, so a model gains on it just by predicting "
-        "duplicate less often.",
+        "duplicate less often. It scrambles questions of QQP, some of which are in QQP train.",
     ),
     "paws_wiki": Corpus(
         citation=_PAWS_CITATION,

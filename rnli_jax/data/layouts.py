@@ -1,6 +1,5 @@
 """The original files of the corpora that have a layout of their own. Each reader gives one split's records."""
 
-import ast
 import itertools
 import math
 import random
@@ -25,7 +24,7 @@ _JOCI_LABELS: dict[str, str | Dropped] = {
     **dict.fromkeys("234", "neutral"),
     "5": "entailment",
 }
-_BYTES_LITERAL = re.compile(r"""b(['"])(?:(?!\1)[ -\[\]-~]|\\[\\'nrt]|\\x[0-9a-f]{2})*\1""")
+_BYTES_LITERAL = re.compile(r"""b(['"])(?P<text>(?:(?!\1)[^\\]|\\[\\'nrt]|\\x[0-9a-f]{2})*)\1""")
 _JOCI_SEED = 1234
 _MPE_PREMISES = [f"premise{number}" for number in range(1, 5)]
 _MPE_CAPTION_ID = re.compile(r"^\d+\.jpg#\d+/")
@@ -123,12 +122,13 @@ def paws_qqp(file: TextFile, request: ReadRequest, split: str) -> Iterator[RawPa
     """A table. Under Python 3, the authors' script writes each sentence as a bytes literal, such as `b'Why ?'`."""
 
     def unwrapped(text: str) -> str:
-        return ast.literal_eval(text).decode() if _BYTES_LITERAL.fullmatch(text) else text
+        literal = _BYTES_LITERAL.fullmatch(text)
+        return literal["text"].encode().decode("unicode_escape").encode("latin-1").decode() if literal else text
 
     for record in read_records(file, request):
         try:
             yield record._replace(premise=unwrapped(record.premise), hypothesis=unwrapped(record.hypothesis))
-        except UnicodeDecodeError:
+        except UnicodeError:
             raise file.error(record.place, "a sentence is a bytes literal that is not UTF-8.") from None
 
 

@@ -108,6 +108,7 @@ def test_a_corpus_s_labels_can_be_renamed_by_code_or_by_name(put, labels):
         (r"b'Is \xcf\x80 odd ?'", "Is \N{GREEK SMALL LETTER PI} odd ?"),
         ('''b"I 'm here"''', "I 'm here"),
         (r"""b'He \'s "in" a\\b'""", 'He \'s "in" a\\b'),
+        ("b'No\N{NO-BREAK SPACE}more'", "No\N{NO-BREAK SPACE}more"),
         ("b 's and a 's", "b 's and a 's"),
         ("b'a' or b'c'", "b'a' or b'c'"),
     ],

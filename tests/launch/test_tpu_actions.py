@@ -94,6 +94,13 @@ def test_the_user_is_told_what_is_sent_and_what_is_downloaded(cloud, tmp_path, m
     assert ("files/vectors.txt" in dry.out, f" delete {FIRST}" in dry.out) == (True, False)
 
 
+def test_the_user_is_warned_of_a_corpus_that_workers_cannot_download(cloud, monkeypatch):
+    monkeypatch.delenv("RNLI_DATA_DIR", raising=False)
+    dry = cloud.run("--config=method1:small", "--config.data.train=qqp", "--config.data.test=paws_qqp", "--dry-run")
+    assert "Workers cannot download paws_qqp:test" in dry.err
+    assert "paws_qqp" not in dry.err.partition("Each worker downloads")[2]
+
+
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
