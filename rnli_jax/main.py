@@ -16,7 +16,7 @@ _VERBS = {
     "export": "write one member as a small run folder, or as a checkpoint for transformers",
     "report": "write a run's report from its stored results",
     "data": "list the corpora, or show what a data set holds",
-    "audit": "find out whether a data set's hypotheses give its labels away",
+    "audit": "find a data set's shortcuts: whether its hypotheses or word overlap give its labels away",
     "probe": "find out whether a run's hypothesis encoders still hold that bias",
     "plan": "compile a sweep for GPUs, a TPU slice or this machine, and say whether it fits",
 }

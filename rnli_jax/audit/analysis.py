@@ -1,26 +1,36 @@
 """Runs an audit, and holds its results."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax.audit import words
 from rnli_jax.audit.artifacts import Cue, Effect, find_artifacts
-from rnli_jax.audit.classifier import SentenceClassifier
+from rnli_jax.audit.classifier import OverlapClassifier, SentenceClassifier
+from rnli_jax.audit.remedies import Remedy, obstacle, remedy
 from rnli_jax.audit.repeats import RepeatFinder, Repeats
 from rnli_jax.audit.sets import AuditSets, class_counts
-from rnli_jax.audit.verdict import Judgement, judge
+from rnli_jax.audit.shortcuts import SHORTCUTS, Overall, weigh
+from rnli_jax.audit.verdict import FOUND, Judgement, judge
+from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import label_space, scoring_space, to_classes
 from rnli_jax.data.splits import without_pairs_of
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.util import console
 from rnli_jax.util.wording import counted, listed
 
-_SIDES: dict[str, words.Side] = {"hypothesis_only": "hypotheses", "premise_only": "premises"}
+# How to fit each classifier, and the part of a pair that it sees.
+_CLASSIFIERS: dict[str, tuple[Callable[[Dataset], SentenceClassifier | OverlapClassifier], str]] = {
+    "hypothesis_only": (functools.partial(SentenceClassifier.fit, side="hypotheses"), "hypotheses"),
+    "premise_only": (functools.partial(SentenceClassifier.fit, side="premises"), "premises"),
+    "overlap": (OverlapClassifier.fit, "pairs"),
+}
+# For each shortcut, the SPECs of its hard subsets' files, by role.
+HardSpecs = Mapping[str, Mapping[str, str]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,23 +40,32 @@ class Audit:
     Attributes:
         majority_label: The test set's commonest label.
         training_majority: The test accuracy of always giving the training set's commonest label.
-        hard: For the test set and any dev set, the pairs of its hard subset.
+        hard: For each shortcut, the pairs of the hard subsets of the test set and any dev set.
+        curable: The shortcuts that were found, unless training would refuse these sets.
     """
 
     sets: AuditSets
     majority_label: str
     training_majority: float
     classifiers: Mapping[str, Judgement]
+    overall: Overall
     cues: Sequence[Cue]
     effects: Sequence[Effect]
     repeats: Sequence[Repeats]
-    hard: Mapping[str, NDArray[np.bool_]]
+    hard: Mapping[str, Mapping[str, NDArray[np.bool_]]]
+    curable: Sequence[str]
     notices: Sequence[str]
 
-    def to_json(self) -> dict[str, Any]:
+    def remedies(self, hard: HardSpecs | None = None) -> dict[str, Remedy]:
+        specs = hard or {}
+        return {name: remedy(self.sets, SHORTCUTS[name].bias, specs.get(name, {})) for name in self.curable}
+
+    def to_json(self, hard: HardSpecs | None = None) -> dict[str, Any]:
         hypothesis_only = self.classifiers["hypothesis_only"]
         return {
-            "biased": hypothesis_only.verdict in ("biased", "reversed"),
+            "overall": self.overall.to_json(),
+            "commands": {name: each.commands() for name, each in self.remedies(hard).items()},
+            "biased": hypothesis_only.verdict in FOUND,
             "verdict": hypothesis_only.verdict,
             **{name: each.all.accuracy.score for name, each in self.classifiers.items()},
             "majority": hypothesis_only.all.accuracy.constant,
@@ -57,7 +76,10 @@ class Audit:
             "cues": list(map(dataclasses.asdict, self.cues)),
             "effects": list(map(dataclasses.asdict, self.effects)),
             "repeats": list(map(dataclasses.asdict, self.repeats)),
-            "hard": {role: int(rows.sum()) for role, rows in self.hard.items()},
+            **{
+                SHORTCUTS[name].hard: {role: int(rows.sum()) for role, rows in subsets.items()}
+                for name, subsets in self.hard.items()
+            },
             "notices": list(self.notices),
         }
 
@@ -67,24 +89,23 @@ def run_audit(sets: AuditSets) -> Audit:
     pool = RepeatFinder({role: each.pairs for role, each in sets.by_role.items()})
     space = scoring_space(label_space(train), test)
     trained, tested = (np.bincount(to_classes(each, space), minlength=len(space)) for each in (train, test))
-    judgements, hard = {}, {}
+    seen = {role: pool.seen_in_training(role) for role in sets.by_role if role != "train"}
+    judgements, predictions, hard, test_groups = {}, {}, {}, pool.test_groups()
     fitted = without_pairs_of(train, [each for role, each in sets.by_role.items() if role != "train"])
     fitted = fitted if len(np.unique(fitted.labels)) > 1 else train  # the verdict then says why it has none
-    with console.progress("auditing", len(_SIDES) + 1, "step") as bar:
-        for name, side in _SIDES.items():
-            classifier = SentenceClassifier.fit(fitted, side)
-            predictions = classifier.predict(test)
-            seen, repeated = pool.seen_in_training("test"), pool.seen_in_training("test", side)
-            judgements[name] = judge(predictions, pool.test_groups(), seen, repeated, trained, classifier.penalty)
-            if side == "hypotheses":
-                if "dev" in sets.by_role:
-                    hard["dev"] = classifier.predict(sets.by_role["dev"]).wrong & ~pool.seen_in_training("dev")
-                hard["test"] = predictions.wrong & ~seen
+    with console.progress("auditing", len(_CLASSIFIERS) + 1, "step") as bar:
+        for name, (fit, part) in _CLASSIFIERS.items():
+            classifier = fit(fitted)
+            guesses = {role: classifier.predict(sets.by_role[role]) for role in seen}
+            predictions[name], repeated = guesses["test"], pool.seen_in_training("test", part)
+            judgements[name] = judge(guesses["test"], test_groups, seen["test"], repeated, trained, classifier.penalty)
+            if name in SHORTCUTS:
+                hard[name] = {role: each.wrong & ~seen[role] for role, each in guesses.items()}
             bar.update()
         groups = pool.groups("train") if train is sets.whole else Groups.of(sets.whole.pairs)
         cues, effects, english = find_artifacts(sets.whole, groups)
 
-    repeats = pool.repeats()
+    overall, repeats = weigh(judgements, predictions, test_groups, ~seen["test"]), pool.repeats()
     notices = [*_leak_notices(repeats)]
     if lacking := list(itertools.compress(space, (tested > 0) & (trained == 0))):
         notices.append(f"The training set lacks {listed(lacking)}, so the classifiers get all such test pairs wrong.")
@@ -99,13 +120,16 @@ def run_audit(sets: AuditSets) -> Audit:
         notices.append(f"{sets.label} has too few premises to hold out a dev set. Give one with --dev.")
     if not english:
         notices.append("The text may not be English. Only English negations are counted; the rest needs no language.")
-    training_majority = 100 * float(tested[trained.argmax()]) / len(test)
-    return Audit(sets, space[tested.argmax()], training_majority, judgements, cues, effects, repeats, hard, notices)
+    if refusal := obstacle(sets) if overall.shortcuts else None:
+        notices.append(f"No training command is given. {refusal}")
+    curable = () if refusal else overall.shortcuts
+    majorities = space[tested.argmax()], 100 * float(tested[trained.argmax()]) / len(test)
+    return Audit(sets, *majorities, judgements, overall, cues, effects, repeats, hard, curable, notices)
 
 
 def _leak_notices(repeats: Sequence[Repeats]) -> Iterator[str]:
     for each in repeats:
         if each.set != each.source and each.pairs:
-            left_out = " The classifiers and its hard subset leave such pairs out." * (each.source == "train")
+            left_out = " The classifiers and its hard subsets leave such pairs out." * (each.source == "train")
             shared = f"{each.pairs:,} of its {each.n:,} pairs"
             yield f"The {each.set} set shares {shared} with the {each.source} set.{left_out}"

@@ -1,4 +1,4 @@
-"""A classifier that sees only one sentence of each pair."""
+"""Classifiers that see only one sentence of each pair, or only how much the two overlap."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from rnli_jax.audit import words
-from rnli_jax.data import regression
+from rnli_jax.data import overlap, regression
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.hashes import numbered
 from rnli_jax.data.labels import Labelled, class_map, label_space, scoring_space, to_classes
 from rnli_jax.data.regression import Floats
+
+# Four weights a class need no tuning, only to stay finite where a feature decides the label.
+_OVERLAP_PENALTY = 0.1
 
 
 class Predictions(NamedTuple):
@@ -87,9 +91,41 @@ class SentenceClassifier:
     def predict(self, dataset: Dataset) -> Predictions:
         sentences = words.encode(self.ids, dataset.words, getattr(dataset, self.side))
         features = words.features(sentences, len(self.ids), self.bigrams)
-        probabilities = np.zeros((len(self.classes), len(dataset)))
-        probabilities[self.shares > 0] = np.exp(regression.log_probabilities(features, self.weights))
-        return Predictions.of(probabilities, self.shares, self.classes, dataset)
+        return _predictions(features, self.weights, self.shares, self.classes, dataset)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class OverlapClassifier:
+    """Logistic regression on `overlap.features`. `weights` has a row for each class whose share is not zero."""
+
+    classes: Sequence[str]
+    shares: Floats
+    weights: Floats
+    penalty: float
+
+    @classmethod
+    def fit(cls, train: Dataset) -> "OverlapClassifier":
+        classes = label_space(train)
+        gold, features = to_classes(train, classes), overlap.features(train)
+        # The features take few values, so the fit costs little more for a million pairs than for a thousand.
+        _, distinct, rows = np.unique(features.view(f"V{features.strides[0]}"), return_index=True, return_inverse=True)
+        shares = np.bincount(gold, minlength=len(classes)) / len(gold)
+        counts = np.zeros((len(classes), len(distinct)))
+        np.add.at(counts, (gold, rows.ravel()), 1)
+        weights = regression.fit(sparse.csr_array(features[distinct]), counts[shares > 0], _OVERLAP_PENALTY)
+        return cls(classes, shares, weights, _OVERLAP_PENALTY)
+
+    def predict(self, dataset: Dataset) -> Predictions:
+        features = sparse.csr_array(overlap.features(dataset))
+        return _predictions(features, self.weights, self.shares, self.classes, dataset)
+
+
+def _predictions(
+    features: sparse.csr_array, weights: Floats, shares: Floats, classes: Sequence[str], dataset: Dataset
+) -> Predictions:
+    probabilities = np.zeros((len(classes), len(dataset)))
+    probabilities[shares > 0] = np.exp(regression.log_probabilities(features, weights))
+    return Predictions.of(probabilities, shares, classes, dataset)
 
 
 def _tenth(groups: NDArray[np.integer], seed: int) -> NDArray[np.bool_]:

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from rnli_jax import storage
-from rnli_jax.audit.analysis import Audit
-from rnli_jax.audit.presentation import audit_report
+from rnli_jax.audit.analysis import Audit, HardSpecs
+from rnli_jax.audit.presentation import audit_page
 from rnli_jax.audit.sets import AuditSets, class_counts
+from rnli_jax.audit.shortcuts import SHORTCUTS
 from rnli_jax.data import summary
 from rnli_jax.data.columns import find_columns
 from rnli_jax.data.dataset import Dataset
@@ -27,8 +28,10 @@ from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
 
 PAGE, RESULTS = "report.html", "audit.json"
-_SETS = {"train": "train_part.jsonl", "dev": "hard_dev.jsonl", "test": "hard_test.jsonl"}
-_NAMES = (PAGE, *_SETS.values())
+_TRAIN = "train_part.jsonl"
+_HARD = {name: {role: f"{each.hard}_{role}.jsonl" for role in ("dev", "test")} for name, each in SHORTCUTS.items()}
+_SETS = (_TRAIN, *(file for files in _HARD.values() for file in files.values()))
+_NAMES = (PAGE, *_SETS)
 _FIELDS = ("id", "premise", "hypothesis", "label")
 
 
@@ -49,7 +52,7 @@ class AuditFolder:
             raise UserError(f"{self._typed} cannot be a folder: a file is in the way. Choose another --workdir.")
         parts = (part for spec in specs for part in parse_spec(spec) if isinstance(part, FilePart))
         read = {os.path.realpath(storage.absolute_path(part.path)) for part in parts}
-        for name in _SETS.values():
+        for name in _SETS:
             if os.path.realpath(path / name) in read:
                 raise UserError(
                     f"The audit would replace {self.shown(name)}, which it reads. Choose another --workdir."
@@ -91,14 +94,16 @@ class AuditFolder:
                 f"{self._typed} holds an audit of other data, or of another split of it. Choose another --workdir."
             )
 
-    def write(self, audit: Audit) -> list[str]:
-        """Replaces any earlier audit of the same data, and returns what to tell the user of the subsets."""
+    def write(self, audit: Audit) -> tuple[HardSpecs, list[str]]:
+        """Replaces any earlier audit of the same data. Returns the hard subsets' SPECs, and what to say of them."""
         subsets = _subsets(audit)
-        files = {_SETS[role]: json_lines(dataset) for role, dataset in subsets.items()}
-        report = audit_report(audit, list(_advice(audit, subsets, str, audit.sets.short)))
+        files = {file: json_lines(dataset) for file, dataset in subsets.items()}
+        specs = {file: self.shown(file) + spec_options(dataset) for file, dataset in subsets.items()}
+        hard = {name: {role: specs[file] for role, file in own.items() if file in specs} for name, own in _HARD.items()}
+        report = audit_page(audit, hard, list(_advice(audit, subsets, str, audit.sets.short)))
         files[PAGE] = page.page_text(report, {}, None).encode()
 
-        results = audit.to_json()
+        results = audit.to_json(hard)
         with storage.reporting_write_faults(self.path):
             stale = self._own_files() - files.keys()
             # Listed before they are written, so that a kill leaves no file that the next audit would not know.
@@ -109,26 +114,29 @@ class AuditFolder:
                 with contextlib.suppress(FileNotFoundError):
                     (self.path / name).unlink()
             storage.write_json(self.path / RESULTS, {**results, "files": sorted(files)})
-        return list(_advice(audit, subsets, self.shown, str))
+        return hard, list(_advice(audit, subsets, self.shown, str))
 
 
 def _advice(
     audit: Audit, subsets: Mapping[str, Dataset], shown: Callable[[str], str], named: Callable[[str], str]
 ) -> Iterator[str]:
     """Describes the subsets and how to train with them. `shown` formats a file's name, and `named` a SPEC."""
-    for role in audit.hard:
-        if role not in subsets:
-            yield f"No pair of the {role} set is hard, so there is no {_SETS[role]}."
-            continue
-        counts = class_counts(subsets[role])
-        labels = ", ".join(f"{count:,} {label}" for label, count in counts.items())
-        lone = " With one label, it favours a model that always gives that answer." * (len(counts) == 1)
-        yield f"{shown(_SETS[role])} has {counted(len(subsets[role]), 'pair')}: {labels}.{lone}"
-    if "train" in subsets:
-        yield f"Train on {shown(_SETS['train'])}, since {audit.sets.label} includes the held-out pairs."
-    if "test" not in subsets:
+    for name, roles in audit.hard.items():
+        for role in roles:
+            if (file := _HARD[name][role]) not in subsets:
+                yield f"The {SHORTCUTS[name].adjective} classifier misses no new {role} pair, so there is no {file}."
+                continue
+            counts = class_counts(subsets[file])
+            labels = ", ".join(f"{count:,} {label}" for label, count in counts.items())
+            lone = " With one label, it favours a model that always gives that answer." * (len(counts) == 1)
+            yield f"{shown(file)} has {counted(len(subsets[file]), 'pair')}: {labels}.{lone}"
+    if _TRAIN in subsets:
+        yield f"{shown(_TRAIN)} is {audit.sets.label} without the held-out pairs."
+    leading = next(iter(audit.overall.shortcuts or SHORTCUTS))
+    files = {"train": _TRAIN, **_HARD[leading]}
+    specs = {role: shown(file) + spec_options(subsets[file]) for role, file in files.items() if file in subsets}
+    if "test" not in specs:
         return
-    specs = {role: shown(_SETS[role]) + spec_options(dataset) for role, dataset in subsets.items()}
     keys = {
         "train": specs.get("train") or named(audit.sets.specs["train"]),
         "dev": named(audit.sets.specs.get("dev", "")),
@@ -136,15 +144,20 @@ def _advice(
         "test": specs["test"],
     }
     flags = [f"--config.data.{key}={spec}" for key, spec in keys.items() if spec]
-    aim = "select on one hard subset and score on the other" if "dev" in subsets else "score on the hard subset"
+    aim = "select on one hard subset and score on the other" if "dev" in specs else "score on the hard subset"
     yield f"To {aim}, add to a training command: {shlex.join(flags)}"
 
 
 def _subsets(audit: Audit) -> dict[str, Dataset]:
-    """The sets to write, by role. An empty subset is left out, since its file could not be read back."""
+    """The sets to write, by file. An empty subset is left out, since its file could not be read back."""
     sets = audit.sets
-    hard = {role: sets.by_role[role].take(np.flatnonzero(rows)) for role, rows in audit.hard.items() if rows.any()}
-    return {"train": sets.by_role["train"], **hard} if hard and "train" not in sets.specs else hard
+    hard = {
+        _HARD[name][role]: sets.by_role[role].take(np.flatnonzero(rows))
+        for name, roles in audit.hard.items()
+        for role, rows in roles.items()
+        if rows.any()
+    }
+    return {_TRAIN: sets.by_role["train"], **hard} if hard and "train" not in sets.specs else hard
 
 
 def _categories(dataset: Dataset) -> dict[str, Sequence[str]]:

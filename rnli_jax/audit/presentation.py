@@ -2,23 +2,19 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from rnli_jax.audit.analysis import Audit
+from rnli_jax.audit.analysis import Audit, HardSpecs
 from rnli_jax.audit.artifacts import NEGATIONS, Cue, Effect
+from rnli_jax.audit.findings import CLASSIFIERS, LONGEST_WORD, cut, findings
+from rnli_jax.audit.remedies import CHECKPOINT
 from rnli_jax.audit.sets import class_counts
+from rnli_jax.audit.shortcuts import SHORTCUTS
 from rnli_jax.audit.verdict import Measure, Scores
-from rnli_jax.reporting import cells
-from rnli_jax.reporting.document import Cell, Column, Element, Finding, Report, Section, Table
-from rnli_jax.util.wording import counted, listed
+from rnli_jax.reporting import cells, terminal
+from rnli_jax.reporting.document import Cell, Code, Column, Element, Finding, Report, Section, Table
+from rnli_jax.util.wording import counted, listed, printable
 
-_CLASSIFIERS = {"hypothesis_only": "Hypothesis only", "premise_only": "Premise only"}
-_VERDICTS = {
-    "biased": "biased",
-    "reversed": "biased in reverse",
-    "not_found": "no bias found",
-    "inconclusive": "inconclusive",
-}
 _MEASURES = {
     "hypothesis_length": "Words in the hypothesis",
     "premise_length": "Words in the premise",
@@ -32,38 +28,53 @@ _CUE_NOTE = (
     "correction over all words and labels. Strong, frequent cues come first."
 )
 _TOP_CUES = 8
-_LONGEST_WORD, _LONGEST_SENTENCE = 24, 600
+_LONGEST_SENTENCE = 600
+_STARTS = {
+    "scratch": "in a new model",
+    "checkpoint": f"in a checkpoint of yours, with its Hub name or folder as {CHECKPOINT}",
+}
 
 
-def audit_report(audit: Audit, subset_notes: Sequence[str] = (), *, brief: bool = False) -> Report:
-    """`brief` puts the top cues in one table, for a terminal. `subset_notes` describe the hard subsets' files."""
+def audit_text(audit: Audit, hard: HardSpecs) -> str:
+    """For a terminal: the findings, then the tables, then the commands, each on one line so that it can be pasted."""
+    tables = terminal.report_text(_report(audit, [], [], [_top_cue_table(audit)], []))
+    commands = [f"{aim}\n  {printable(command)}" for aim, command in _commands(audit, hard, str)]
+    return "\n\n".join(filter(None, [terminal.findings_text(findings(audit)), tables, "\n".join(commands)]))
+
+
+def audit_page(audit: Audit, hard: HardSpecs, subset_notes: Sequence[str]) -> Report:
+    """`subset_notes` describe the hard subsets' files."""
+    commands = list(_commands(audit, hard, audit.sets.short))
+    cure: list[Element] = [element for aim, command in commands for element in (aim, Code(command))]
+    if commands != list(_commands(audit, hard, str)):
+        cure.append("This page leaves out the folders of files. audit.json has the commands in full.")
+    first = [Section("Training it away", cure)] if cure else []
+    return _report(audit, findings(audit), first, list(_cue_blocks(audit)), subset_notes)
+
+
+def _report(
+    audit: Audit, summary: Sequence[Finding], first: Sequence[Section], cues: Sequence[Element], notes: Sequence[str]
+) -> Report:
     sets = audit.sets
     origin = (
-        f"The classifiers are logistic regressions on words and bigrams, fitted on {sets.description('train')} "
-        f"and scored on {sets.description('test')}."
+        "The classifiers are logistic regressions on one sentence's words and bigrams, or on four measures of overlap "
+        f"and length, fitted on {sets.description('train')} and scored on {sets.description('test')}."
     )
     sections = [
-        Section("One sentence alone", [_accuracy_table(audit)]),
-        Section("Words", [_top_cue_table(audit)] if brief else list(_cue_blocks(audit))),
+        *first,
+        Section("One sentence, or overlap alone", [_accuracy_table(audit)]),
+        Section("Words", cues),
         Section("Length, negation and overlap", [_effect_table(audit)]),
         Section("Duplicates and leaks", list(_repeat_tables(audit))),
-        Section("Sets and hard subsets", [_set_table(audit), *subset_notes]),
+        Section("Sets and hard subsets", [_set_table(audit), *notes]),
     ]
-    return Report(f"Audit of {sets.label}", origin, audit.notices, list(_findings(audit)), sections)
+    return Report(f"Audit of {sets.label}", origin, audit.notices, summary, sections)
 
 
-def _findings(audit: Audit) -> Iterator[Finding]:
-    for name, judgement in audit.classifiers.items():
-        details = list(judgement.reasons)
-        passing = [cue for cue in audit.cues if cue.significant]
-        if name == "hypothesis_only" and judgement.verdict not in ("biased", "reversed") and passing:
-            word = _cut(min(passing, key=lambda cue: cue.p).word, _LONGEST_WORD)
-            details.append(f'Still, some words of {audit.sets.label} do go with a label, such as "{word}".')
-        yield Finding(f"{_CLASSIFIERS[name]}: {_VERDICTS[judgement.verdict]}.", details)
-
-
-def _cut(text: str, limit: int = _LONGEST_SENTENCE) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}..."
+def _commands(audit: Audit, hard: HardSpecs, named: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+    for name, remedy in audit.remedies(hard).items():
+        for start, command in remedy.commands(named).items():
+            yield f"To train the {SHORTCUTS[name].adjective} shortcut away {_STARTS[start]}:", command
 
 
 def _measure_cells(measure: Measure) -> list[Cell]:
@@ -84,11 +95,11 @@ def _accuracy_table(audit: Audit) -> Table:
     if f"{audit.training_majority:.2f}" != f"{overall.accuracy.constant:.2f}":
         rows.append(constant("Training set's majority", audit.training_majority))
     for name, judgement in audit.classifiers.items():
-        rows.append(row(_CLASSIFIERS[name], judgement.all))
+        rows.append(row(CLASSIFIERS[name], judgement.all))
         if judgement.unseen and judgement.unseen.n < overall.n:
-            rows.append(row(f"{_CLASSIFIERS[name]}, unseen pairs", judgement.unseen))
+            rows.append(row(f"{CLASSIFIERS[name]}, unseen pairs", judgement.unseen))
         if judgement.unseen and judgement.unseen_sentences and judgement.unseen_sentences.n < judgement.unseen.n:
-            rows.append(row(f"{_CLASSIFIERS[name]}, unseen sentences", judgement.unseen_sentences))
+            rows.append(row(f"{CLASSIFIERS[name]}, unseen sentences", judgement.unseen_sentences))
     notes = [
         "Scores are in percent, with 95% intervals. Gains are over the majority class. Balanced accuracy is the "
         "mean recall of the labels. Intervals and p-values allow for shared premises and hypotheses, and p-values "
@@ -102,7 +113,7 @@ def _top_cues(audit: Audit) -> Iterator[tuple[str, str, list[tuple[str, str]]]]:
     """Each label, its share of all pairs, and its first words that pass the correction, each with its share there."""
     for label, count in class_counts(audit.sets.whole).items():
         passing = [cue for cue in audit.cues if cue.label == label and cue.significant][:_TOP_CUES]
-        words = [(_cut(cue.word, _LONGEST_WORD), f"{cue.share:.0f}% of {cue.pairs:,}") for cue in passing]
+        words = [(cut(cue.word, LONGEST_WORD), f"{cue.share:.0f}% of {cue.pairs:,}") for cue in passing]
         yield label, f"{count / len(audit.sets.whole):.0%} of all", words
 
 
@@ -128,7 +139,7 @@ def _cue_blocks(audit: Audit) -> Iterator[Element]:
 def _cue_table(label: str, cues: Sequence[Cue]) -> Table:
     rows: list[list[Cell | str]] = [
         [
-            _cut(cue.word),
+            cut(cue.word, _LONGEST_SENTENCE),
             cells.count(cue.pairs),
             cells.count(cue.count),
             cells.percent(cue.share),
@@ -166,7 +177,9 @@ def _repeat_tables(audit: Audit) -> Iterator[Element]:
         place = f"within {each.set}" if each.set == each.source else f"{each.set} in {each.source}"
         counts = (each.n, each.pairs, each.conflicting, each.premises, each.hypotheses)
         rows.append([Cell(place), *map(cells.count, counts)])
-        examples += [[place, _cut(pair.premise), _cut(pair.hypothesis), listed(pair.labels)] for pair in each.examples]
+        for pair in each.examples:
+            sentences = (cut(text, _LONGEST_SENTENCE) for text in (pair.premise, pair.hypothesis))
+            examples.append([place, *sentences, listed(pair.labels)])
     header = ["Where", "Pairs", "Same pair", "With another label", "Same premise", "Same hypothesis"]
     note = "Repeats ignore letter case, spacing and final punctuation. Within a set, the first of each is not counted."
     yield Table("repeats", "Pairs that repeat an earlier one", header, rows, [note], printed=True)
@@ -184,10 +197,11 @@ def _set_table(audit: Audit) -> Table:
             audit.sets.description(role),
             audit.sets.short(audit.sets.by_role[role].name),
             *(cells.count(each.get(label, 0)) for label in labels),
-            cells.count(int(audit.hard[role].sum())) if role in audit.hard else "",
+            *(cells.count(int(hard[role].sum())) if role in hard else "" for hard in audit.hard.values()),
         ]
         for role, each in counts.items()
     ]
-    header: list[Column | str] = ["Set", "Description", "SPEC", *labels, "Hard"]
-    notes = ["Hard pairs are those that the hypothesis-only classifier gets wrong. It was fitted on neither set."]
+    hard_columns = [Column(CLASSIFIERS[name], "Hard pairs") for name in audit.hard]
+    header: list[Column | str] = ["Set", "Description", "SPEC", *labels, *hard_columns]
+    notes = ["Hard pairs are those that the classifier gets wrong. It was fitted on neither set."]
     return Table("sets", "Pairs by label", header, rows, notes)

@@ -19,7 +19,7 @@ from rnli_jax.util.errors import UserError
 
 Origin = Literal["given", "corpus", "held_out"]
 
-_SEED = KEYS["data.seed"].default
+SEED = KEYS["data.seed"].default
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class AuditSets:
     """An audit's sets. `whole` is all of `--train`, and `by_role` has `train`, any `dev`, and `test`.
 
     Attributes:
+        spec: The SPEC that reads `whole`.
         specs: For each role, the SPEC that reads its set, unless that is only a part of `whole`.
     """
 
@@ -34,6 +35,7 @@ class AuditSets:
     by_role: Mapping[str, Dataset]
     origins: Mapping[str, Origin]
     specs: Mapping[str, str]
+    spec: str
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -65,7 +67,7 @@ class AuditSets:
     def description(self, role: str) -> str:
         dataset = self.by_role[role]
         if self.origins[role] == "held_out":
-            return f"{len(dataset):,} pairs held out of {self.label}, by premise, with seed {_SEED}"
+            return f"{len(dataset):,} pairs held out of {self.label}, by premise, with seed {SEED}"
         if role not in self.specs:
             return f"the other {len(dataset):,} pairs of {self.label}"
         own = "the corpus's own " * (self.origins[role] == "corpus")
@@ -103,7 +105,8 @@ def load_sets(train: str, dev: str | None, test: str | None) -> AuditSets:
         found |= parts
         origins |= dict.fromkeys(parts.keys() - {"train"}, "held_out")
         del specs["train"]
-    return AuditSets(whole, {role: found[role] for role in ("train", "dev", "test") if role in found}, origins, specs)
+    by_role: dict[str, Dataset] = {role: found[role] for role in ("train", "dev", "test") if role in found}
+    return AuditSets(whole, by_role, origins, specs, train)
 
 
 def _overlap(dev: Dataset, test: Dataset) -> bool:
@@ -116,7 +119,7 @@ def _hold_out(whole: Dataset, roles: list[str]) -> dict[str, Dataset]:
     if not roles:
         return {}
     try:
-        return splits.hold_out(whole, dict.fromkeys(roles, splits.HELD_OUT_SHARE), _SEED)
+        return splits.hold_out(whole, dict.fromkeys(roles, splits.HELD_OUT_SHARE), SEED)
     except UserError as error:
         if "dev" in roles:
             return _hold_out(whole, [role for role in roles if role != "dev"])

@@ -6,7 +6,7 @@ from scipy import special
 
 from rnli_jax.data.regression import Floats
 from rnli_jax.evaluation.groups import Groups
-from rnli_jax.evaluation.statistics import SMALLEST_P, Sample, holm
+from rnli_jax.evaluation.statistics import SMALLEST_P, Difference, Sample, difference, holm
 
 
 def balanced_accuracy(correct: NDArray[np.bool_], labels: NDArray[np.integer]) -> Sample:
@@ -16,6 +16,19 @@ def balanced_accuracy(correct: NDArray[np.bool_], labels: NDArray[np.integer]) -
     shares = np.bincount(labels, correct) / sizes
     terms = (correct - shares[labels]) / (len(sizes) * sizes[labels])
     return Sample(shares.mean(keepdims=True), terms[None], fixed=True)
+
+
+def balanced_difference(
+    ours: NDArray[np.bool_], theirs: NDArray[np.bool_], labels: NDArray[np.integer], groups: Groups
+) -> Difference:
+    """The paired difference in balanced accuracy between two masks of correct predictions.
+
+    The terms are not centred within each label, or a rare label whose few pairs agree would pass for certainty.
+    """
+    sizes = np.bincount(labels)
+    weighted = np.stack([ours, theirs]) / (np.count_nonzero(sizes) * sizes[labels])
+    first, second = (Sample(each.sum(keepdims=True), (each - each.mean())[None], fixed=True) for each in weighted)
+    return difference(first, second, groups)
 
 
 def association_p(left: Floats, right: Floats, groups: Groups) -> float:

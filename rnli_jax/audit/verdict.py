@@ -1,4 +1,4 @@
-"""Tests whether a classifier that sees one sentence beats the majority class."""
+"""Tests whether a classifier that sees only a part of each pair beats the majority class."""
 
 import dataclasses
 from typing import Literal
@@ -13,6 +13,7 @@ from rnli_jax.evaluation.statistics import LEVEL, Sample, difference, interval
 from rnli_jax.util.wording import counted
 
 Verdict = Literal["biased", "reversed", "not_found", "inconclusive"]
+FOUND: tuple[Verdict, ...] = ("biased", "reversed")
 
 # To say that no bias was found takes this many training pairs, and an interval that rules out so many points.
 FEWEST_TRAINING_PAIRS = 500
@@ -46,7 +47,7 @@ class Scores:
 class Judgement:
     """A classifier's verdict and scores. The verdict uses the `unseen` test pairs, those not in the training set.
 
-    `unseen_sentences` are those in which the sentence that the classifier reads is new too.
+    `unseen_sentences` are those in which the sentence that the classifier reads, if it reads only one, is new too.
     """
 
     verdict: Verdict

@@ -6,7 +6,6 @@ import os
 import sys
 
 from rnli_jax import storage
-from rnli_jax.reporting import terminal
 from rnli_jax.util import console
 from rnli_jax.util.wording import printable
 
@@ -16,7 +15,7 @@ def run(arguments: argparse.Namespace) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from rnli_jax.audit.analysis import run_audit
     from rnli_jax.audit.folder import PAGE, AuditFolder
-    from rnli_jax.audit.presentation import audit_report
+    from rnli_jax.audit.presentation import audit_text
     from rnli_jax.audit.sets import load_sets
 
     specs = (arguments.train, arguments.dev, arguments.test)
@@ -30,13 +29,13 @@ def run(arguments: argparse.Namespace) -> None:
 
     found = run_audit(sets)
     # Written first, so that a reader that closes standard output early does not lose the files.
-    written = [*folder.write(found), f"The report is {folder.shown(PAGE)}"] if folder else []
+    hard, notes = folder.write(found) if folder else ({}, [])
     if arguments.json:
         for notice in found.notices:
             console.warn(printable(notice))
-        print(json.dumps(storage.versioned(found.to_json()), allow_nan=False))
+        print(json.dumps(storage.versioned(found.to_json(hard)), allow_nan=False))
     else:
-        print(terminal.report_text(audit_report(found, brief=True)))
+        print(audit_text(found, hard))
     sys.stdout.flush()
-    for line in written:
+    for line in [*notes, f"The report is {folder.shown(PAGE)}"] if folder else []:
         console.note(printable(line))

@@ -195,9 +195,16 @@ class BarChart:
     differences: bool = False
 
 
+@dataclasses.dataclass(frozen=True)
+class Code:
+    """A line to copy, such as a command."""
+
+    text: str
+
+
 Figure = HeatMaps | XYChart | BarChart
 # A string is a paragraph.
-Element = str | Table | Figure
+Element = str | Code | Table | Figure
 
 
 @dataclasses.dataclass(frozen=True)

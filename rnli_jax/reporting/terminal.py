@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnli_jax.reporting.document import Cell, Report, Table
+from rnli_jax.reporting.document import Cell, Finding, Report, Table
 from rnli_jax.reporting.titles import SPEC_KEYS, titles
 from rnli_jax.util.wording import as_list, counted, printable, ranges
 
@@ -72,16 +72,21 @@ def _laid_out(shown: Table, longest: int | None) -> str:
     return f"{_wrapped(shown.title)}\n{body}"
 
 
+def findings_text(findings: Sequence[Finding]) -> str:
+    return "\n".join(
+        line for each in findings for line in (_wrapped(each.text), *(_wrapped(part, "  ") for part in each.details))
+    )
+
+
 def report_text(report: Report) -> str:
     """A study's main tables, then their notes without repeats. The findings come last, where they stay on screen."""
     tables = [each for each in report.tables if each.printed]
     notes = dict.fromkeys(note for each in tables for note in each.footnotes)
-    found = [
-        line
-        for each in report.summary
-        for line in (_wrapped(each.text), *(_wrapped(part, "  ") for part in each.details))
-    ]
-    paragraphs = (map(_wrapped, [*notes, report.origin]), map(_wrapped, report.notices), found)
+    paragraphs = (
+        map(_wrapped, [*notes, report.origin]),
+        map(_wrapped, report.notices),
+        [findings_text(report.summary)],
+    )
     return "\n\n".join(filter(None, [*map(_table_text, tables), *map("\n".join, paragraphs)]))
 
 

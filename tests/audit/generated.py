@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from rnli_jax.audit.analysis import run_audit
 from rnli_jax.audit.classifier import SentenceClassifier
+from rnli_jax.audit.sets import AuditSets
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.label_names import NLI_LABELS
 from rnli_jax.data.pairs import Pairs
@@ -31,3 +33,19 @@ def planted(rows, word, label, every=1):
 
 def hard_rows(train, scored):
     return SentenceClassifier.fit(train, "hypotheses").predict(scored).wrong
+
+
+def copied(rows, label, every=1):
+    """With the premise's words as the hypothesis in one of every so many pairs that have the label.
+
+    Either sentence alone still looks like any other.
+    """
+    return [(p, p if y == label and not i % every else h, y) for i, (p, h, y) in enumerate(rows)]
+
+
+def audited(train, test):
+    return run_audit(AuditSets(train, {"train": train, "test": test}, {"train": "given", "test": "given"}, {}, "made"))
+
+
+def audit_of(train, test):
+    return audited(train, test).to_json()

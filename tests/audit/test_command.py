@@ -21,6 +21,7 @@ from tests.audit.generated import NOT, C, E, N, dataset, hard_rows, noise, plant
 from tests.fake_gcs import fake_gcs
 from tests.support import ROOT, contents, start_rnli, tiny_flags, tiny_settings, write_pairs
 
+HARD_FILES = ["hard_dev.jsonl", "hard_overlap_dev.jsonl", "hard_overlap_test.jsonl", "hard_test.jsonl"]
 MARKUP = "<script>alert(1)</script><b>&amp;\x1b[31m"
 
 
@@ -68,7 +69,7 @@ def test_it_finds_the_demos_cue_and_only_that(audit):
     assert cues == [("certainly", E, 2000), ("probably", N, 2000), ("apparently", C, 2000)]
     assert "The test set is the corpus's own demo:test" in audit.notes
     assert "there is no hard_test.jsonl" in audit.notes
-    assert sorted(contents("out")) == ["audit.json", "report.html"]
+    assert sorted(contents("out")) == ["audit.json", *HARD_FILES[1:3], "report.html"]
     assert not audit("--train", "demo:train", "--test", "demo:unbiased")["biased"]
 
 
@@ -175,7 +176,7 @@ def test_the_subsets_are_read_back_exactly_by_the_hints_specs(audit, tmp_path):
         assert list(read.pairs.categories.values()) == list(expected.pairs.categories.values())
     assert json.loads((tmp_path / "my +audit/audit.json").read_text()) == {
         **found,
-        "files": ["hard_dev.jsonl", "hard_test.jsonl", "report.html", "train_part.jsonl"],
+        "files": [*HARD_FILES, "report.html", "train_part.jsonl"],
     }
 
 
@@ -215,9 +216,9 @@ def test_the_folder_may_be_in_a_bucket(files):
         notes = run(*files(train=noise(100, 0)))
         assert "gs://bucket/audit/hard_test.jsonl has" in notes
         assert "--config.data.test=gs://bucket/audit/hard_test.jsonl" in hint(notes)
-        assert len(environment.store.files("audit")) == 5
+        assert len(environment.store.files("audit")) == 7
         run(*files(train=noise(100, 0)))
-        assert len(environment.store.files("audit")) == 5
+        assert len(environment.store.files("audit")) == 7
 
 
 @pytest.mark.parametrize(
@@ -226,6 +227,7 @@ def test_the_folder_may_be_in_a_bucket(files):
         ("run.json", ".", "is a run folder"),
         ("report.html", ".", "has a report.html that no audit wrote"),
         ("hard_test.jsonl", ".", "has a hard_test.jsonl that no audit wrote"),
+        ("hard_overlap_dev.jsonl", ".", "has a hard_overlap_dev.jsonl that no audit wrote"),
         ("audit.json", ".", "is not an audit's"),
         ("file", "file", "a file is in the way"),
         ("file", "file/below", "a file is in the way"),

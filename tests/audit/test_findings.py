@@ -6,15 +6,9 @@ import pytest
 
 from rnli_jax.audit import analysis
 from rnli_jax.audit.analysis import run_audit
-from rnli_jax.audit.sets import AuditSets, load_sets
+from rnli_jax.audit.sets import load_sets
 from rnli_jax.data.inputs import load_labelled
-from tests.audit.generated import NOT, C, E, N, dataset, noise, planted
-
-
-def audit_of(train, test):
-    return run_audit(
-        AuditSets(train, {"train": train, "test": test}, {"train": "given", "test": "given"}, {})
-    ).to_json()
+from tests.audit.generated import NOT, C, E, N, audit_of, dataset, noise, planted
 
 
 def test_a_bias_in_the_premise_is_told_apart():
@@ -45,8 +39,8 @@ def test_a_bias_that_accuracy_hides_is_found():
 @pytest.mark.parametrize(
     ("hypotheses", "cue", "expected"),
     [
-        ({E: "sport", NOT: "art"}, "", ["biased", "not_found"]),
-        ({E: "sport", NOT: "sport"}, "goal", ["not_found", "biased"]),
+        ({E: "sport", NOT: "art"}, "", ["biased", "not_found", "not_found"]),
+        ({E: "sport", NOT: "sport"}, "goal", ["not_found", "biased", "not_found"]),
     ],
 )
 def test_a_few_templates_do_not_hide_a_bias(hypotheses, cue, expected):
@@ -90,16 +84,19 @@ def test_no_bias_is_found_only_where_one_could_have_been(train, test, verdict, r
 
 @pytest.mark.slow
 def test_shuffled_labels_seldom_raise_an_alarm(monkeypatch):
-    monkeypatch.delitem(analysis._SIDES, "premise_only")  # which would take as long again, and has no say in these
-    alarms = np.zeros(3)
+    monkeypatch.delitem(
+        analysis._CLASSIFIERS, "premise_only"
+    )  # which would take as long again, and has no say in these
+    alarms = np.zeros(5)
     for seed in range(200):
         rows = planted(noise(360, seed, {E: 0.15, NOT: 0.85} if seed % 2 else None), "cue", E)
         labels = np.random.default_rng(seed).permutation([row[2] for row in rows])
         rows = [(p, h, label) for (p, h, _), label in zip(rows, labels, strict=True)]
         found = audit_of(dataset(rows[:200]), dataset(rows[200:]))
-        alarms += [found["biased"], *(any(each["significant"] for each in found[key]) for key in ("cues", "effects"))]
-    print(f"alarms of the verdict, the words and the means: {alarms}")
-    assert (alarms <= [5, 10, 14]).all()  # promised are 2.5%, 5% and 5%; the last has no slack, so it may stray
+        verdicts = found["biased"], bool(found["overall"]["shortcuts"]), bool(found["overall"]["stronger"])
+        alarms += [*verdicts, *(any(each["significant"] for each in found[key]) for key in ("cues", "effects"))]
+    print(f"alarms of the hypothesis-only verdict, the overall one, the ranking, the words and the means: {alarms}")
+    assert (alarms <= [5, 10, 5, 10, 14]).all()  # promised are 2.5%, then 5%; the last has no slack, so it may stray
 
 
 def test_effects_are_the_means_by_label():
@@ -160,6 +157,7 @@ def test_nor_is_snli_with_shuffled_labels(real):
         return dataclasses.replace(each, pairs=dataclasses.replace(each.pairs, labels=labels))
 
     found = audit_of(shuffled("snli:dev"), shuffled("snli:test"))
+    assert found["overall"]["verdict"] == "not_found"
     assert (found["biased"], found["verdict"]) == (False, "not_found")
     assert not any(cue["significant"] for cue in found["cues"])
 

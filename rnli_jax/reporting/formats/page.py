@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import jinja2
 
-from rnli_jax.reporting.document import HeatMaps, Report, Table
+from rnli_jax.reporting.document import Code, HeatMaps, Report, Table
 from rnli_jax.util.wording import printable
 
 # The page says when a table has more, and its files hold them all.
@@ -28,6 +28,7 @@ def page_text(report: Report, files: Mapping[str, bytes], folder: str | None) ->
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.tests["code"] = lambda element: isinstance(element, Code)
     environment.tests["table"] = lambda element: isinstance(element, Table)
     environment.tests["heat_maps"] = lambda element: isinstance(element, HeatMaps)
     # As an image, a chart shares no ids or styles with the page.

@@ -1,0 +1,81 @@
+"""The commands that train away the shortcuts which an audit found."""
+
+import dataclasses
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+
+from rnli_jax.audit.sets import SEED, AuditSets
+from rnli_jax.config.key import split_list
+from rnli_jax.config.keys import DEFAULTS
+from rnli_jax.data import splits
+from rnli_jax.data.inputs import held_out_shares
+from rnli_jax.data.own_splits import own_parts
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import AUTO
+
+CHECKPOINT = "CHECKPOINT"
+# By what the user starts from: the config, and the flags that only it takes.
+_STARTS = {"scratch": ("poe", []), "checkpoint": ("repair", [f"--config.model.pretrained={CHECKPOINT}"])}
+
+
+@dataclasses.dataclass(frozen=True)
+class Remedy:
+    """Training against one bias model. `data` has the items of each `data.` key, and `stem` names the run folders."""
+
+    bias: str
+    data: Mapping[str, Sequence[str]]
+    stem: str
+
+    def commands(self, named: Callable[[str], str] = str) -> dict[str, str]:
+        """The command for a model from `scratch`, and for a `checkpoint`. `named` formats a SPEC."""
+        flags = [f"--config.data.{key}={','.join(map(named, items))}" for key, items in self.data.items() if items]
+
+        def command(config: str, own: Sequence[str]) -> str:
+            start = ["rnli", "--config", f"{config}:small", *own, f"--config.method.bias={self.bias}"]
+            return shlex.join([*start, *flags, "--workdir", f"runs/{self.stem}-{config}-{self.bias}"])
+
+        return {start: command(*each) for start, each in _STARTS.items()}
+
+
+def obstacle(sets: AuditSets) -> str | None:
+    """Why a training command would be refused on these sets, if it would."""
+    if "dev" not in sets.by_role:
+        return "Training needs a dev set."
+    if "test" in sets.specs and not _listable(sets.specs["test"]):
+        return f"data.test would split the SPEC of {sets.title('test')} at its comma."
+    train, *scored = sets.by_role.values()
+    try:
+        if not splits.is_synthetic(train.name):
+            splits.without_leaks(train, scored, SEED)
+    except UserError:
+        return "Training refuses a dev or test set that shares so many pairs with the training set."
+    return None
+
+
+def remedy(sets: AuditSets, bias: str, hard: Mapping[str, str]) -> Remedy:
+    """A run on the audit's own sets, which also selects and tests on any `hard` subsets, given as SPECs by role.
+
+    Training holds out the same pairs as the audit, so a set that was held out is left at `auto`.
+    """
+    data = {
+        "train": [sets.spec],
+        "dev": [sets.specs.get("dev", AUTO)],
+        "select": _listable(hard.get("dev")),
+        "test": _listable(sets.specs.get("test", AUTO), hard.get("test")),
+    }
+    if sets.origins["dev"] == "held_out":
+        # The audit passes over a corpus's own dev set whose pairs are tested on. Training can tell that only by name.
+        settings, marked = {**DEFAULTS, "data.train": sets.spec, "data.test": data["test"]}, own_parts(sets.whole)
+        if "dev" not in held_out_shares(settings, len(marked["train"]), marked):
+            data["held_out"] = [str(len(sets.by_role["dev"]))]
+    stem = re.sub(r"\W+", "-", sets.label).strip("-")[:40] or "data"
+    return Remedy(bias, {key: items for key, items in data.items() if items != [AUTO]}, stem)
+
+
+def _listable(*specs: str | None) -> list[str]:
+    """As many of the SPECs as one flag can list, since it is split at commas."""
+    items = list(filter(None, specs))
+    while split_list(",".join(items)) != items:
+        items.pop()
+    return items
