@@ -40,7 +40,7 @@ def test_a_bias_that_accuracy_hides_is_found():
     ("hypotheses", "cue", "expected"),
     [
         ({E: "sport", NOT: "art"}, "", ["biased", "not_found", "not_found"]),
-        ({E: "sport", NOT: "sport"}, "goal", ["not_found", "biased", "not_found"]),
+        ({E: "sport", NOT: "sport"}, "goal", ["not_found", "biased", "biased"]),  # the cue adds length
     ],
 )
 def test_a_few_templates_do_not_hide_a_bias(hypotheses, cue, expected):

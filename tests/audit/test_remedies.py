@@ -1,0 +1,94 @@
+import html
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from rnli_jax.audit.sets import load_sets
+from rnli_jax.config.components import parsed
+from rnli_jax.config.keys import DEFAULTS
+from rnli_jax.data.inputs import load_inputs
+from rnli_jax.main import main
+from tests.audit.generated import E, copied, noise
+from tests.support import write_pairs
+
+ROWS = copied(noise(900, 0), E, 2)
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    parts = {"it's $all.tsv": ROWS, "train.tsv": ROWS[:500], "dev.tsv": ROWS[480:700], "te,st.tsv": ROWS[700:]}
+    for name, rows in parts.items():
+        write_pairs(tmp_path / name, rows)
+    marked = (
+        {"premise": p, "hypothesis": h, "label": {E: "same"}.get(y, "other"), "split": "dev" if i % 4 else "train"}
+        for i, (p, h, y) in enumerate(ROWS)
+    )
+    Path("marked.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in marked))
+
+
+def audit(capsys, *words):
+    assert main(["audit", "--json", *words]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def inputs_of(command):
+    flags = (word.removeprefix("--config.").split("=", 1) for word in shlex.split(command) if "--config.data." in word)
+    return load_inputs({**DEFAULTS, **{key: parsed(key, text) for key, text in flags}})
+
+
+def hashes(dataset):
+    return set(dataset.pairs.hashes.tolist())
+
+
+@pytest.mark.parametrize("workdir", [None, "my audit"])
+@pytest.mark.parametrize(
+    "specs",
+    [
+        ("it's $all.tsv", None, None),
+        ("it's $all.tsv", None, "te,st.tsv"),
+        ("train.tsv", "dev.tsv", None),
+        ("train.tsv", "te,st.tsv", "dev.tsv"),
+        ("marked.jsonl", None, "marked.jsonl:where=split=dev"),
+    ],
+    ids=["one file", "a test set from it", "a dev set that leaks", "all given", "tested on its own dev split"],
+)
+def test_the_run_keeps_the_audits_sets_apart(capsys, specs, workdir):
+    flags = zip(("--train", "--dev", "--test", "--workdir"), (*specs, workdir), strict=True)
+    words = [word for flag in flags if flag[1] for word in flag]
+    if specs[2] == "te,st.tsv":  # of which only a part may be in the training set
+        write_pairs(Path("te,st.tsv"), ROWS[850:] + copied(noise(200, 1), E, 2))
+    found, sets = audit(capsys, *words), load_sets(*specs).by_role
+    assert list(found["commands"]) == ["overlap"]
+    for command in found["commands"]["overlap"].values():
+        assert "--config.method.bias=overlap" in shlex.split(command)
+        run = inputs_of(command)
+        assert hashes(run.test[0]) == hashes(sets["test"])
+        assert not any(hashes(run.train) & hashes(each) for each, _ in run.scored())
+        assert not hashes(run.dev) & hashes(sets["test"])
+        assert [len(each) for each in run.select] == [found["hard_overlap"]["dev"]] * bool(workdir)
+        lists_both = bool(workdir) and specs[2] != "te,st.tsv"
+        assert [len(each) for each in run.test[1:]] == [found["hard_overlap"]["test"]] * lists_both
+
+
+@pytest.mark.parametrize(
+    ("test", "reason"),
+    [("dev.tsv+train.tsv", "shares so many pairs"), ("te,st.tsv:name=Mine", "at its comma")],
+)
+def test_a_command_that_would_be_refused_is_not_given(capsys, test, reason):
+    found = audit(capsys, "--train", "train.tsv", "--dev", "it's $all.tsv:name=Dev", "--test", test)
+    assert (found["overall"]["shortcuts"], found["commands"]) == (["overlap"], {})
+    assert reason in " ".join(found["notices"])
+
+
+def test_the_finding_comes_first_and_each_command_is_on_one_line(capsys, tmp_path):
+    assert main(["audit", "--train", str(tmp_path / "it's $all.tsv"), "--workdir", "out"]) == 0
+    lines, page = capsys.readouterr().out.splitlines(), html.unescape(Path("out/report.html").read_text())
+    commands = json.loads(Path("out/audit.json").read_text())["commands"]["overlap"]
+    assert lines[0] == "it's $all has a word-overlap shortcut."
+    assert [lines[-3].strip(), lines[-1].strip()] == list(commands.values())
+    assert page.index(lines[0]) < page.index("<pre>rnli --config poe:small") < page.index("<table")
+    assert str(tmp_path) not in page
+    assert "audit.json has the commands in full" in page
