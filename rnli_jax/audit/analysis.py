@@ -18,7 +18,7 @@ from rnli_jax.audit.shortcuts import SHORTCUTS, Overall, weigh
 from rnli_jax.audit.verdict import FOUND, Judgement, judge
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import label_space, scoring_space, to_classes
-from rnli_jax.data.splits import without_pairs_of
+from rnli_jax.data.splits import Seen, without_pairs_of
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.util import console
 from rnli_jax.util.wording import counted, listed
@@ -90,6 +90,8 @@ def run_audit(sets: AuditSets) -> Audit:
     space = scoring_space(label_space(train), test)
     trained, tested = (np.bincount(to_classes(each, space), minlength=len(space)) for each in (train, test))
     seen = {role: pool.seen_in_training(role) for role in sets.by_role if role != "train"}
+    if "dev" in seen:  # its hard subsets pick a model for the test set
+        seen["dev"] |= Seen.of(test.pairs.hashes).covers(sets.by_role["dev"])
     judgements, predictions, hard, test_groups = {}, {}, {}, pool.test_groups()
     fitted = without_pairs_of(train, [each for role, each in sets.by_role.items() if role != "train"])
     fitted = fitted if len(np.unique(fitted.labels)) > 1 else train  # the verdict then says why it has none

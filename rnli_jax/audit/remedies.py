@@ -1,6 +1,7 @@
 """The commands that train away the shortcuts which an audit found."""
 
 import dataclasses
+import math
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -68,7 +69,7 @@ def remedy(sets: AuditSets, bias: str, hard: Mapping[str, str]) -> Remedy:
         # The audit passes over a corpus's own dev set whose pairs are tested on. Training can tell that only by name.
         settings, marked = {**DEFAULTS, "data.train": sets.spec, "data.test": data["test"]}, own_parts(sets.whole)
         if "dev" not in held_out_shares(settings, len(marked["train"]), marked):
-            data["held_out"] = [str(len(sets.by_role["dev"]))]
+            data["held_out"] = [str(math.ceil(splits.HELD_OUT_SHARE * len(marked["train"])))]
     stem = re.sub(r"\W+", "-", sets.label).strip("-")[:40] or "data"
     return Remedy(bias, {key: items for key, items in data.items() if items != [AUTO]}, stem)
 

@@ -10,10 +10,10 @@ from rnli_jax.config.components import parsed
 from rnli_jax.config.keys import DEFAULTS
 from rnli_jax.data.inputs import load_inputs
 from rnli_jax.main import main
-from tests.audit.generated import E, copied, noise
+from tests.audit.generated import C, E, copied, noise
 from tests.support import write_pairs
 
-ROWS = copied(noise(900, 0), E, 2)
+ROWS = copied(noise(900, 0), E)
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def _files(tmp_path, monkeypatch):
     for name, rows in parts.items():
         write_pairs(tmp_path / name, rows)
     marked = (
-        {"premise": p, "hypothesis": h, "label": {E: "same"}.get(y, "other"), "split": "dev" if i % 4 else "train"}
+        {"premise": p, "hypothesis": h, "label": "no" if y == C else "yes", "split": "dev" if i % 2 else "train"}
         for i, (p, h, y) in enumerate(ROWS)
     )
     Path("marked.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in marked))
@@ -43,23 +43,23 @@ def hashes(dataset):
     return set(dataset.pairs.hashes.tolist())
 
 
-@pytest.mark.parametrize("workdir", [None, "my audit"])
 @pytest.mark.parametrize(
-    "specs",
+    ("specs", "workdir"),
     [
-        ("it's $all.tsv", None, None),
-        ("it's $all.tsv", None, "te,st.tsv"),
-        ("train.tsv", "dev.tsv", None),
-        ("train.tsv", "te,st.tsv", "dev.tsv"),
-        ("marked.jsonl", None, "marked.jsonl:where=split=dev"),
+        (("it's $all.tsv", None, None), None),
+        (("it's $all.tsv", None, None), "my audit"),
+        (("it's $all.tsv", None, "te,st.tsv"), "out"),
+        (("train.tsv", "dev.tsv", None), None),
+        (("train.tsv", "te,st.tsv", "dev.tsv"), "out"),
+        (("marked.jsonl", None, "marked.jsonl:where=split=dev"), "out"),
     ],
-    ids=["one file", "a test set from it", "a dev set that leaks", "all given", "tested on its own dev split"],
+    ids=["one file", "with subsets", "a test set from it", "a dev set that leaks", "all given", "its own dev split"],
 )
 def test_the_run_keeps_the_audits_sets_apart(capsys, specs, workdir):
     flags = zip(("--train", "--dev", "--test", "--workdir"), (*specs, workdir), strict=True)
     words = [word for flag in flags if flag[1] for word in flag]
     if specs[2] == "te,st.tsv":  # of which only a part may be in the training set
-        write_pairs(Path("te,st.tsv"), ROWS[850:] + copied(noise(200, 1), E, 2))
+        write_pairs(Path("te,st.tsv"), ROWS[750:] + copied(noise(200, 1), E))
     found, sets = audit(capsys, *words), load_sets(*specs).by_role
     assert list(found["commands"]) == ["overlap"]
     for command in found["commands"]["overlap"].values():
@@ -67,7 +67,7 @@ def test_the_run_keeps_the_audits_sets_apart(capsys, specs, workdir):
         run = inputs_of(command)
         assert hashes(run.test[0]) == hashes(sets["test"])
         assert not any(hashes(run.train) & hashes(each) for each, _ in run.scored())
-        assert not hashes(run.dev) & hashes(sets["test"])
+        assert not any(hashes(each) & hashes(sets["test"]) for each in (run.dev, *run.select))
         assert [len(each) for each in run.select] == [found["hard_overlap"]["dev"]] * bool(workdir)
         lists_both = bool(workdir) and specs[2] != "te,st.tsv"
         assert [len(each) for each in run.test[1:]] == [found["hard_overlap"]["test"]] * lists_both
