@@ -12,7 +12,7 @@ from rnli_jax.audit.sets import class_counts
 from rnli_jax.audit.shortcuts import SHORTCUTS
 from rnli_jax.audit.verdict import Measure, Scores
 from rnli_jax.reporting import cells, terminal
-from rnli_jax.reporting.document import Cell, Code, Column, Element, Finding, Report, Section, Table
+from rnli_jax.reporting.document import Cell, Code, Column, Element, Report, Section, Table
 from rnli_jax.util.wording import counted, listed, printable
 
 _MEASURES = {
@@ -37,7 +37,7 @@ _STARTS = {
 
 def audit_text(audit: Audit, hard: HardSpecs) -> str:
     """For a terminal: the findings, then the tables, then the commands, each on one line so that it can be pasted."""
-    tables = terminal.report_text(_report(audit, [], [], [_top_cue_table(audit)], []))
+    tables = terminal.report_text(_report(audit, [_top_cue_table(audit)], []))
     commands = [f"{aim}\n  {printable(command)}" for aim, command in _commands(audit, hard, str)]
     return "\n\n".join(filter(None, [terminal.findings_text(findings(audit)), tables, "\n".join(commands)]))
 
@@ -49,26 +49,26 @@ def audit_page(audit: Audit, hard: HardSpecs, subset_notes: Sequence[str]) -> Re
     if commands != list(_commands(audit, hard, str)):
         cure.append("This page leaves out the folders of files. audit.json has the commands in full.")
     first = [Section("Training it away", cure)] if cure else []
-    return _report(audit, findings(audit), first, list(_cue_blocks(audit)), subset_notes)
+    overall, *others = findings(audit)
+    report = _report(audit, list(_cue_blocks(audit)), subset_notes)
+    opening = [overall.text, *overall.details]
+    return dataclasses.replace(report, opening=opening, summary=others, sections=[*first, *report.sections])
 
 
-def _report(
-    audit: Audit, summary: Sequence[Finding], first: Sequence[Section], cues: Sequence[Element], notes: Sequence[str]
-) -> Report:
+def _report(audit: Audit, cues: Sequence[Element], notes: Sequence[str]) -> Report:
     sets = audit.sets
     origin = (
         "The classifiers are logistic regressions on one sentence's words and bigrams, or on four measures of overlap "
         f"and length, fitted on {sets.description('train')} and scored on {sets.description('test')}."
     )
     sections = [
-        *first,
         Section("One sentence, or overlap alone", [_accuracy_table(audit)]),
         Section("Words", cues),
         Section("Length, negation and overlap", [_effect_table(audit)]),
         Section("Duplicates and leaks", list(_repeat_tables(audit))),
         Section("Sets and hard subsets", [_set_table(audit), *notes]),
     ]
-    return Report(f"Audit of {sets.label}", origin, audit.notices, summary, sections)
+    return Report(f"Audit of {sets.label}", origin, audit.notices, [], sections)
 
 
 def _commands(audit: Audit, hard: HardSpecs, named: Callable[[str], str]) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.labels import check_labels, label_space, to_classes
 from rnli_jax.data.own_splits import own_part, own_parts
 from rnli_jax.data.pairs import label_counts
+from rnli_jax.data.relatives import are_related
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
 from rnli_jax.reporting.titles import shortener, titles
@@ -110,8 +111,9 @@ def load_sets(train: str, dev: str | None, test: str | None) -> AuditSets:
 
 
 def _overlap(dev: Dataset, test: Dataset) -> bool:
-    """Whether two sets have the same content, or share a part of their SPECs."""
-    return dev.fingerprint == test.fingerprint or bool(set(dev.name.split("+")) & set(test.name.split("+")))
+    """Whether two sets have the same content, share a part of their SPECs, or were cut from one another."""
+    shared = set(dev.name.split("+")) & set(test.name.split("+"))
+    return dev.fingerprint == test.fingerprint or bool(shared) or are_related(dev.name, test.name)
 
 
 def _hold_out(whole: Dataset, roles: list[str]) -> dict[str, Dataset]:

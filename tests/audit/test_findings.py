@@ -144,6 +144,10 @@ def test_snli_is_biased(real):
     assert {"nobody", "sleeping"} <= set(by_label[C][:5])
 
 
+def test_a_dev_set_that_the_test_set_was_cut_from_is_passed_over(real):
+    assert load_sets("snli:test", None, "snli_dev_hard").origins["dev"] == "held_out"
+
+
 def test_dpr_is_not(real):
     found = run_audit(load_sets("dpr:train", None, None)).to_json()
     assert (found["biased"], found["verdict"]) == (False, "not_found")
