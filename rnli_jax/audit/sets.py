@@ -12,6 +12,7 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.labels import check_labels, label_space, to_classes
 from rnli_jax.data.own_splits import own_part, own_parts
 from rnli_jax.data.pairs import label_counts
+from rnli_jax.data.relatives import are_related
 from rnli_jax.data.sources import sibling_split
 from rnli_jax.data.spec import training_spec
 from rnli_jax.reporting.titles import shortener, titles
@@ -19,7 +20,7 @@ from rnli_jax.util.errors import UserError
 
 Origin = Literal["given", "corpus", "held_out"]
 
-_SEED = KEYS["data.seed"].default
+SEED = KEYS["data.seed"].default
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class AuditSets:
     """An audit's sets. `whole` is all of `--train`, and `by_role` has `train`, any `dev`, and `test`.
 
     Attributes:
+        spec: The SPEC that reads `whole`.
         specs: For each role, the SPEC that reads its set, unless that is only a part of `whole`.
     """
 
@@ -34,6 +36,7 @@ class AuditSets:
     by_role: Mapping[str, Dataset]
     origins: Mapping[str, Origin]
     specs: Mapping[str, str]
+    spec: str
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -65,7 +68,7 @@ class AuditSets:
     def description(self, role: str) -> str:
         dataset = self.by_role[role]
         if self.origins[role] == "held_out":
-            return f"{len(dataset):,} pairs held out of {self.label}, by premise, with seed {_SEED}"
+            return f"{len(dataset):,} pairs held out of {self.label}, by premise, with seed {SEED}"
         if role not in self.specs:
             return f"the other {len(dataset):,} pairs of {self.label}"
         own = "the corpus's own " * (self.origins[role] == "corpus")
@@ -103,12 +106,14 @@ def load_sets(train: str, dev: str | None, test: str | None) -> AuditSets:
         found |= parts
         origins |= dict.fromkeys(parts.keys() - {"train"}, "held_out")
         del specs["train"]
-    return AuditSets(whole, {role: found[role] for role in ("train", "dev", "test") if role in found}, origins, specs)
+    by_role: dict[str, Dataset] = {role: found[role] for role in ("train", "dev", "test") if role in found}
+    return AuditSets(whole, by_role, origins, specs, train)
 
 
 def _overlap(dev: Dataset, test: Dataset) -> bool:
-    """Whether two sets have the same content, or share a part of their SPECs."""
-    return dev.fingerprint == test.fingerprint or bool(set(dev.name.split("+")) & set(test.name.split("+")))
+    """Whether two sets have the same content, share a part of their SPECs, or were cut from one another."""
+    shared = set(dev.name.split("+")) & set(test.name.split("+"))
+    return dev.fingerprint == test.fingerprint or bool(shared) or are_related(dev.name, test.name)
 
 
 def _hold_out(whole: Dataset, roles: list[str]) -> dict[str, Dataset]:
@@ -116,7 +121,7 @@ def _hold_out(whole: Dataset, roles: list[str]) -> dict[str, Dataset]:
     if not roles:
         return {}
     try:
-        return splits.hold_out(whole, dict.fromkeys(roles, splits.HELD_OUT_SHARE), _SEED)
+        return splits.hold_out(whole, dict.fromkeys(roles, splits.HELD_OUT_SHARE), SEED)
     except UserError as error:
         if "dev" in roles:
             return _hold_out(whole, [role for role in roles if role != "dev"])

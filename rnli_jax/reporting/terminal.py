@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rnli_jax.reporting.document import Cell, Report, Table
+from rnli_jax.reporting.document import Cell, Finding, Report, Table
 from rnli_jax.reporting.titles import SPEC_KEYS, titles
 from rnli_jax.util.wording import as_list, counted, printable, ranges
 
@@ -89,14 +89,16 @@ def _opening(report: Report) -> str:
     return _wrapped(" ".join(report.opening))
 
 
+def findings_text(findings: Sequence[Finding]) -> str:
+    return "\n".join(
+        line for each in findings for line in (_wrapped(each.text), *(_wrapped(part, "  ") for part in each.details))
+    )
+
+
 def report_text(report: Report) -> str:
     """A study's main tables, then their notes without repeats. The findings come last, where they stay on screen."""
     tables = [each for each in report.tables if each.printed]
-    found = [
-        line
-        for each in report.summary
-        for line in (_wrapped(each.text), *(_wrapped(part, "  ") for part in each.details))
-    ]
+    found = [findings_text(report.summary)]
     paragraphs = ([*_notes(tables), _wrapped(report.origin)], map(_wrapped, report.notices), found, [_opening(report)])
     return "\n\n".join(filter(None, [*map(_table_text, tables), *map("\n".join, paragraphs)]))
 
