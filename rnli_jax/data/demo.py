@@ -20,15 +20,15 @@ SPLITS = tuple(_SIZES)
 # In the order of the labels: entailment, neutral, contradiction.
 CUES = ("certainly", "probably", "apparently")
 
-_OPPOSITES = (("sitting", "standing"), ("whispering", "shouting"))
+OPPOSITES = (("sitting", "standing"), ("whispering", "shouting"))
 _AGES = ("young", "old", "tall", "short", "tired", "happy")
 _PEOPLE = ("man", "woman", "boy", "girl", "teacher", "doctor", "farmer", "sailor", "painter", "dancer")
-_PLACES = ("park", "kitchen", "garden", "street", "library", "station", "market", "museum", "yard", "hall")
+PLACES = ("park", "kitchen", "garden", "street", "library", "station", "market", "museum", "yard", "hall")
 
 
 def _scenes(split: str) -> list[tuple[str, str, str]]:
     """Who is where. The sets take turns through one shuffled list, so they share no premise."""
-    scenes = list(itertools.product(_AGES, _PEOPLE, _PLACES))
+    scenes = list(itertools.product(_AGES, _PEOPLE, PLACES))
     order = np.random.default_rng(0).permutation(len(scenes))
     return [scenes[i] for i in order[_SCENE_SETS.index(split.removeprefix("unbiased_")) :: len(_SCENE_SETS)]]
 
@@ -44,7 +44,7 @@ def generate(split: str) -> Pairs:
     premises, hypotheses = [], []
     for label, cue in zip(labels, cues, strict=True):
         age, person, place = scenes[rng.integers(len(scenes))]
-        topic, other_topic = (_OPPOSITES[i] for i in rng.permutation(len(_OPPOSITES))[:2])
+        topic, other_topic = (OPPOSITES[i] for i in rng.permutation(len(OPPOSITES))[:2])
         side = rng.integers(2)
         claims = (topic[side], other_topic[rng.integers(2)], topic[1 - side])
         premises.append(f"The {age} {person} is {topic[side]} in the {place}.")
