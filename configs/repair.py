@@ -16,7 +16,6 @@ def get_config(preset: str = "demo") -> ConfigDict:
     config = defaults(preset, model="transformer")
     config.report.study = "repair"
     config.method.bias = "overlap"
-    config.method.alpha = 1.0
     config.data.hard = ["overlap"]
     config.train.keep = "last"  # the dev set shares the bias, so it must not pick the epoch
     if preset == "demo":
@@ -37,4 +36,6 @@ def get_config(preset: str = "demo") -> ConfigDict:
 
 
 def get_sweep(preset: str = "demo") -> list[dict[str, Any]]:
-    return grid({"method.name": ["baseline", "poe"], "seed": range(SEEDS[preset])})
+    return grid(
+        {"seed": range(SEEDS[preset])}, over=[{"method.name": "baseline"}, {"method.name": "poe", "method.alpha": 1.0}]
+    )

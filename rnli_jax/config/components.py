@@ -143,6 +143,10 @@ def used_by(settings: Settings) -> list[Component]:
     return [model, method, *([find("bias model", settings["method.bias"])] if "method.bias" in method.keys else [])]
 
 
+def reads_bias_file(settings: Settings) -> bool:
+    return any(each.value.reads_file for each in used_by(settings)[2:])
+
+
 def unread_method_keys(settings: Settings, keys: Iterable[str]) -> set[str]:
     """Those of these keys that belong to other methods and bias models than the member's. `settings` may be partial."""
     used = used_by({**DEFAULTS, **settings})

@@ -274,6 +274,7 @@ SELECTION_SPLITS = {
     "mnli:dev_matched": "mnli:dev_mismatched",
     "demo:test": "demo:dev",
     "demo:unbiased": "demo:unbiased_dev",
+    "demo:unbiased_paired": "demo:unbiased_dev_paired",
 }
 # The splits on which figures are reported. A derived one would only repeat others.
 TEST_SPLITS = tuple(

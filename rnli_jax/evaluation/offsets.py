@@ -9,12 +9,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import optimize, special
 
 from rnli_jax.data.labels import Labelled, class_map, scoring_space, to_classes
 from rnli_jax.evaluation.metrics import macro_f1
 
 _LEAST_GAIN = 1e-12
 _LEAST_GAP = 1e-9
+
+
+def matching_offsets(logits: NDArray[np.floating], other: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The offsets with which each class has the mean probability that it has under the `other` logits."""
+    wanted = special.softmax(other.astype(np.float64), axis=1).mean(axis=0)
+
+    def convex(offsets: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        """Its gradient is the difference between the two means."""
+        value = special.logsumexp(logits + offsets, axis=1).mean() - wanted @ offsets
+        return value, special.softmax(logits + offsets, axis=1).mean(axis=0) - wanted
+
+    return optimize.minimize(convex, np.zeros(len(wanted)), jac=True, method="L-BFGS-B").x
 
 
 def tune_offsets(

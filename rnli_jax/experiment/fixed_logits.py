@@ -44,7 +44,7 @@ class FixedLogits:
 
     def check(self) -> None:
         """Refuses, before any training, a file of scores that cannot be joined, or that has changed since."""
-        if not any(getattr(each.value, "reads_file", False) for each in components.used_by(self.settings)):
+        if not components.reads_bias_file(self.settings):
             return
         name, path = self.settings["method.bias"], self.folder.fixed_logits(self._bias_digest)
         if path.exists() and not names_a_file(name):  # the run has its own copy

@@ -3,7 +3,9 @@
 import os
 
 from rnli_jax import storage
+from rnli_jax.config.components import reads_bias_file
 from rnli_jax.config.sweeps import parent_of
+from rnli_jax.data.spec import FilePart, file_parts
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.storage import absolute_path
 from rnli_jax.util.settings import Settings
@@ -34,6 +36,11 @@ def source_path(member: Settings) -> tuple[str, str] | None:
         if featurizer.is_path(spec := source(member))
         else None
     )
+
+
+def bias_file(member: Settings) -> FilePart | None:
+    """The file of scores in `method.bias`, if the member reads one."""
+    return file_parts(member["method.bias"])[0] if reads_bias_file(member) else None
 
 
 def run_to_start_from(member: Settings) -> str | None:

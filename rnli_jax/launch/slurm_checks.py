@@ -36,6 +36,7 @@ def check(record: Record, folder: RunFolder, resources: Resources) -> None:
     sources = list(filter(None, map(inputs.source_path, record.members)))
     if not stored:  # a run that has begun may no longer need these
         paths += sources
+        paths += [("method.bias", part.path) for part in map(inputs.bias_file, record.members) if part]
         paths += [("train.init_from", run) for run in map(inputs.run_to_start_from, record.members) if run]
     for key, path in dict.fromkeys(paths):
         if not inputs.is_in_bucket(path) and not inputs.exists(path):

@@ -1,4 +1,4 @@
-"""What each debiased model gains on a challenge set and loses in domain, against the same training with the plain loss."""
+"""What each debiased model gains on a challenge set and loses in domain, against the plain loss."""
 
 import dataclasses
 import functools
@@ -34,6 +34,8 @@ Published = Callable[[Members, ScoredSet], float | None]
 def shortcut_of(scored: ScoredSet) -> str | None:
     """The shortcut that fails on a challenge set, or on a hard subset of `data.hard`."""
     hard = re.search(r"#hard_(\w+)\Z", scored.name)
+    if scored.name.startswith("demo:unbiased"):
+        return "paired" if "paired" in scored.name else "hypothesis"
     return hard[1] if hard else challenged_shortcut(whole(scored.untitled))
 
 
@@ -83,7 +85,7 @@ class Task:
     def label_shift(self, title: str, test: ScoredSet) -> float:
         """The points that the baseline gains from giving the labels the shares that a row gives them on dev."""
         run, baseline = self.run, self._baseline
-        (dev,) = run.sets_as("dev", baseline)
+        dev = run.sets_as("dev", baseline)[0]
         wanted = np.concatenate([run.logits(member, dev) for member in self.rows[title].members])
         shifted = [run.logits(each, test) + matching_offsets(run.logits(each, dev), wanted) for each in baseline]
         correct = metrics.correct(np.stack(shifted), run.classes(baseline[0]), run.pairs(test))
@@ -149,7 +151,7 @@ class Outcome:
                 if published:
                     figure = published(picked.members, test)
                     row += [cells.blank() if figure is None else Cell(f"{figure:.1f}", figure, tone="muted")]
-            rows.append([*row, cells.points(found and task.label_shift(title, challenge))])
+            rows.append([*row, cells.points(task.label_shift(title, challenge) if found else None)])
         titles = ["Ours", "vs. baseline", "Published"] if published else ["Accuracy", "vs. baseline"]
         header = [Column("Method"), *(Column(title, test.label) for test in sets for title in titles)]
         header.append(Column("Label shift", challenge.label))

@@ -14,14 +14,13 @@ def method_rows(run: FinishedRun) -> list[Selection]:
 
     A row has one setting on all its sets, so that its gain on one and its cost on another belong to the same weights.
     """
-    tuned = [key for key in grouping.swept_keys(run) if _is_tuned(run, key)]
-    variants = list(_variants(run, tuned))
-    if len(variants) == 1 and len(variants[0]) <= _MOST_SETTINGS_AS_ROWS:  # the sweep is about these settings
-        tuned, variants = [], [[setting] for setting in variants[0]]
+    tuned, found = _tuned_keys(run), list(variants(run, run.members))
+    if len(found) == 1 and len(found[0]) <= _MOST_SETTINGS_AS_ROWS:  # the sweep is about these settings
+        tuned, found = [], [[setting] for setting in found[0]]
     method_keys = [key for key in grouping.swept_keys(run) if key.startswith("method.")]
-    shared = grouping.varying_keys(run, [settings[0][0] for settings in variants], [*method_keys, *tuned])
+    shared = grouping.varying_keys(run, [settings[0][0] for settings in found], [*method_keys, *tuned])
     by_method, rows = grouping.by_method(run, run.members), []
-    for settings in variants:
+    for settings in found:
         members = [member for setting in settings for member in setting]
         method = grouping.method_of(run, members[0])
         keys = [*grouping.method_keys(run, by_method[method]), *shared, *grouping.varying_keys(run, members)]
@@ -34,15 +33,16 @@ def method_rows(run: FinishedRun) -> list[Selection]:
     return rows
 
 
-def _is_tuned(run: FinishedRun, key: str) -> bool:
+def _tuned_keys(run: FinishedRun) -> list[str]:
     """Strengths and rates are picked on the selection set. Any other key makes a row of its own."""
-    return not key.startswith("data.") and any(isinstance(each[key], float) for each in run.record.members)
+    keys = (key for key in grouping.swept_keys(run) if not key.startswith("data."))
+    return [key for key in keys if any(isinstance(each[key], float) for each in run.record.members)]
 
 
-def _variants(run: FinishedRun, tuned: Sequence[str]) -> Iterator[Sequence[Members]]:
+def variants(run: FinishedRun, members: Members) -> Iterator[Sequence[Members]]:
     """For each row, the settings to pick among."""
-    for members in grouping.by_method(run, run.members).values():
-        yield from map(run.record.by_setting, run.record.by_setting(members, tuned))
+    for own in grouping.by_method(run, members).values():
+        yield from map(run.record.by_setting, run.record.by_setting(own, _tuned_keys(run)))
 
 
 def _sets(run: FinishedRun, members: Members) -> list[ScoredSet]:

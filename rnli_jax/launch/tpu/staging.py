@@ -50,6 +50,8 @@ class StagedFiles:
             remote[found[0]] = self.add_path(found[1], found[0]) + member[found[0]].removeprefix(found[1])
         elif (source := inputs.source(member)) in NAMED_VECTORS:
             self.downloads.add(source)
+        if scores := inputs.bias_file(member):
+            remote["method.bias"] = self.add_path(scores.path, "method.bias") + scores.suffix
         if (run := inputs.run_to_start_from(member)) and not inputs.is_in_bucket(run):
             raise UserError(f"train.init_from={run} is on this machine. Copy that run to a bucket, and name it there.")
         return {key: value for key, value in remote.items() if value != member[key]}

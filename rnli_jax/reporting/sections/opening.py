@@ -34,7 +34,7 @@ def sentences(board: Scoreboard) -> list[str]:
         *noise({test.label: found[test] for test in sets if test in found}),
         *(cost(test.label, found[test]) for test in found if test in board.in_domain and test not in sets),
         *_ranking(board, ranked, sets, other),
-        *_cautions(best),
+        *cautions(best),
         *(_flags(other) if baselines else ()),
     ]
 
@@ -118,14 +118,14 @@ def _alone(title: str, row: Row) -> Iterator[str]:
     else:
         low, *_, high = sorted(scores, key=lambda test: scores[test].mean())
         yield f"{title} scores from {scores[low].mean():.2f} on {low} to {scores[high].mean():.2f} on {high}."
-    yield from _cautions(row)
+    yield from cautions(row)
     if spreads := [score.spread for score in scores.values() if score.spread is not None]:
         yield f"Its standard deviation over seeds is at most {max(spreads):.2f} points."
     else:
         yield "With one seed, its seed noise is unknown."
 
 
-def _cautions(row: Row) -> Iterator[str]:
+def cautions(row: Row) -> Iterator[str]:
     picks = [each.selection for each in row.values() if each.selection and each.selection.candidates > 1]
     if on := list(dict.fromkeys(each.selection_set for each in picks if each.selection_set)):
         yield f"Its setting was selected among {max(each.candidates for each in picks)} on {_named(on)}."
