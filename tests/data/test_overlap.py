@@ -21,7 +21,8 @@ def plainly(premise, hypothesis):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_features_agree_with_a_plain_statement(seed):
+def test_features_agree_with_a_plain_statement(seed, monkeypatch):
+    monkeypatch.setattr(overlap, "_BLOCK", 10**seed)
     # Over ten words, so that one's number can end another's, and a few common ones, so that runs and repeats occur.
     rng, words = random.Random(seed), ["a", "A", "ab", "b", "É", "é", ",", *"cdefghijklmno"]
 
