@@ -1,4 +1,4 @@
-"""Every method, over several seeds, on SNLI, SNLI-hard and the transfer sets: what each gains, and at what cost."""
+"""The methods for hypothesis-only bias, on SNLI, SNLI-hard and the transfer sets: what each gains, and at what cost."""
 
 from typing import Any
 

@@ -29,7 +29,7 @@ def get_config(preset: str = "demo") -> ConfigDict:
     config.report.study = "debiasing"
     config.train.keep = "last"  # the dev set shares the bias, so it must not pick the epoch
     if preset == "demo":
-        config.train.epochs = 4
+        config.train.epochs = 8
         return config
     config.data.skip_absent = True
     config.method.weak_model = "bert"
@@ -43,7 +43,7 @@ def get_config(preset: str = "demo") -> ConfigDict:
 
 def get_sweep(preset: str = "demo") -> list[dict[str, Any]]:
     tasks = {
-        "demo": [{"data.test": ["demo:test", "demo:unbiased"], "data.hard": ["hypothesis"]}],
+        "demo": [{"data.train": "demo:train_paired", "data.hard": ["hypothesis"]}],
         "small": [TASKS[0], {**TASKS[1], **SMALL_FEVER}, TASKS[2]],
         "paper": TASKS,
     }

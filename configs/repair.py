@@ -19,6 +19,9 @@ def get_config(preset: str = "demo") -> ConfigDict:
     config.data.hard = ["overlap"]
     config.train.keep = "last"  # the dev set shares the bias, so it must not pick the epoch
     if preset == "demo":
+        config.data.train = "demo:train_paired"
+        config.method.bias = "weak"
+        config.train.learning_rate = 1e-3
         return config
     config.model.pretrained = "cross-encoder/nli-MiniLM2-L6-H768"
     config.model.train_layers = 2
@@ -31,7 +34,7 @@ def get_config(preset: str = "demo") -> ConfigDict:
     if preset == "small":
         config.data.train = "mnli:train:max_words=40"
         config.data.max_train = 10_000
-        config.data.max_test = 2_000
+        config.data.max_test = 1_500
     return config
 
 

@@ -85,7 +85,7 @@ def test_gradients_are_of_the_mean_loss():
     assert_trees_close((twice[0], twice[2]), (once[0], once[2]), 1e-6)
 
 
-@pytest.mark.parametrize("name", ["method1", "method2", "poe", "focal", "learned_mixin"])
+@pytest.mark.parametrize("name", ["method1", "method2", "poe", "focal", "learned_mixin", "reweight"])
 def test_at_alpha_zero_the_model_trains_as_the_baseline(name):
     _, _, batch, gradients = _setup(name)
     _, _, plain_batch, plain = _setup("baseline")

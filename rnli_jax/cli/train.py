@@ -17,12 +17,13 @@ from rnli_jax.util.wording import listed
 
 
 def _note_what_is_not_real(spec: str, wanted: Record) -> None:
-    data, file = wanted.config["data.train"], spec.removesuffix(":demo")
+    data, file = wanted.members[0]["data.train"], spec.removesuffix(":demo")
     reads_vectors = any("model.pretrained" not in each.keys for each in wanted.components["model"].values())
-    if data == "demo:train":
+    if data.startswith("demo:train"):
         advice = f" For real data, run: rnli --config {shlex.quote(f'{file}:small')}"
         console.note(f"This is a demo on a generated corpus.{advice * (Path(file).stem in shipped_configs())}")
-        if names := [name for name, each in wanted.components["method"].items() if "method.bias" in each.keys]:
+        names = [name for name, each in wanted.components["method"].items() if "method.bias" in each.keys]
+        if names and data == "demo:train":
             console.note(f"Expect no gain from {listed(names)} on it: a bias model needs pairs where the cue is wrong.")
     elif wanted.config["data.vectors"].startswith("random:") and not data.startswith("xor:") and reads_vectors:
         console.note("The word vectors are random. Pretrained ones, set by --config.data.vectors, do better.")

@@ -6,10 +6,11 @@ under every label, so neither sentence says anything alone, except for the cue: 
 hypothesis that names the label. In the `unbiased` splits the adverb is drawn at random.
 
 The `paired` splits have a cue that needs both sentences, and is not word overlap: the pairing of the adverb with the
-premise's time of day. It fails in a few pairs. Their premises name both opposites, so the task needs word order.
+premise's time of day. It fails in a few pairs. They have more activities, so the task is slower to learn.
 """
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,8 +27,17 @@ SPLITS = (*_SIZES, *(f"{split}_paired" for split in _PAIRED_SIZES))
 CUES = ("certainly", "probably", "apparently")
 
 _OPPOSITES = (("sitting", "standing"), ("whispering", "shouting"))
+_MORE_OPPOSITES = (
+    *_OPPOSITES,
+    *[("arriving", "leaving"), ("buying", "selling"), ("laughing", "crying"), ("pushing", "pulling")],
+    *[("winning", "losing"), ("working", "resting"), ("asking", "answering"), ("packing", "unpacking")],
+    *[("lending", "borrowing"), ("smiling", "frowning"), ("leading", "following"), ("hiding", "seeking")],
+    *[("throwing", "catching"), ("climbing", "descending")],
+)
 _AGES = ("young", "old", "tall", "short", "tired", "happy")
 _PEOPLE = ("man", "woman", "boy", "girl", "teacher", "doctor", "farmer", "sailor", "painter", "dancer")
+# The test sets on which a cue fails, each with the name of its cue.
+CHALLENGES = {"demo:unbiased": "hypothesis", "demo:unbiased_paired": "paired"}
 TIMES = ("dawn", "noon", "dusk")
 _PLACES = ("park", "kitchen", "garden", "street", "library", "station", "market", "museum", "yard", "hall")
 
@@ -39,9 +49,9 @@ def _scenes(split: str) -> list[tuple[str, str, str]]:
     return [scenes[i] for i in order[_SCENE_SETS.index(split.removeprefix("unbiased_")) :: len(_SCENE_SETS)]]
 
 
-def _claims(rng: np.random.Generator) -> tuple[str, str, str]:
+def _claims(opposites: Sequence[Sequence[str]], rng: np.random.Generator) -> tuple[str, str, str]:
     """An activity, an unrelated one and its opposite."""
-    topic, other_topic = (_OPPOSITES[i] for i in rng.permutation(len(_OPPOSITES))[:2])
+    topic, other_topic = (opposites[i] for i in rng.permutation(len(opposites))[:2].tolist())
     side = rng.integers(2)
     return topic[side], other_topic[rng.integers(2)], topic[1 - side]
 
@@ -59,7 +69,7 @@ def generate(split: str) -> Pairs:
     premises, hypotheses = [], []
     for label, cue in zip(labels, cues, strict=True):
         age, person, place = scenes[rng.integers(len(scenes))]
-        claims = _claims(rng)
+        claims = _claims(_OPPOSITES, rng)
         premises.append(f"The {age} {person} is {claims[0]} in the {place}.")
         hypotheses.append(f"The {person} is {CUES[cue]} {claims[label]}.")
     return Pairs(f"demo:{split}", premises, hypotheses, labels.astype(np.int8))
@@ -72,7 +82,8 @@ def _generate_paired(split: str, rng: np.random.Generator) -> Pairs:
 
     premises, hypotheses = [], []
     for label, cue in zip(labels, cues, strict=True):
-        (age, person, place), claims, time = scenes[rng.integers(len(scenes))], _claims(rng), rng.integers(len(TIMES))
-        premises.append(f"At {TIMES[time]} the {age} {person} is {claims[0]} instead of {claims[2]} in the {place}.")
+        age, person, place = scenes[rng.integers(len(scenes))]
+        claims, time = _claims(_MORE_OPPOSITES, rng), rng.integers(len(TIMES))
+        premises.append(f"At {TIMES[time]} the {age} {person} is {claims[0]} in the {place}.")
         hypotheses.append(f"The {person} is {CUES[(cue - time) % len(CUES)]} {claims[label]}.")
     return Pairs(f"demo:{split}_paired", premises, hypotheses, labels.astype(np.int8))

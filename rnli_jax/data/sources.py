@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from rnli_jax import storage
-from rnli_jax.data import named, readers
+from rnli_jax.data import demo, named, readers
 from rnli_jax.data.cache import cached
 from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
 from rnli_jax.data.corpus import Derived
@@ -99,7 +99,7 @@ def challenged_shortcut(spec: str) -> str | None:
     """The shortcut, `overlap` or `hypothesis`, that a SPEC was made to defeat. None unless it is a challenge set."""
     corpora = [CORPORA.get(part.partition(":")[0]) for part in spec.split("+")]
     shortcuts = {corpus.challenges if corpus else None for corpus in corpora}
-    return shortcuts.pop() if len(shortcuts) == 1 else None
+    return demo.CHALLENGES.get(spec) or (shortcuts.pop() if len(shortcuts) == 1 else None)
 
 
 def caveat(name: str) -> str | None:

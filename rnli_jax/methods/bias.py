@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from rnli_jax.config.components import PRESETS
 from rnli_jax.data.batching import Batch
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.labels import class_map, to_classes
@@ -78,6 +79,8 @@ class TrainingSet:
 
 class FixedBiasModel(Bias):
     """It is fitted once, before training. The run stores its logits, and all members share them."""
+
+    presets = {preset: {"method.beta": 0.0} for preset in PRESETS}  # it has no loss to weight
 
     @abc.abstractmethod
     def fit(self, train: TrainingSet) -> Logits:

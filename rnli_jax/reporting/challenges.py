@@ -17,7 +17,7 @@ from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
 from rnli_jax.reporting.rows import variants
 from rnli_jax.reporting.scoreboard import Scoreboard
 from rnli_jax.reporting.sections import opening
-from rnli_jax.reporting.selection import Selection, in_domain_set, select, selection_set, sets_to_test
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, select, selection_set, sets_to_test
 from rnli_jax.reporting.systems import Result
 from rnli_jax.reporting.titles import whole
 from rnli_jax.util.wording import counted
@@ -34,8 +34,6 @@ Published = Callable[[Members, ScoredSet], float | None]
 def shortcut_of(scored: ScoredSet) -> str | None:
     """The shortcut that fails on a challenge set, or on a hard subset of `data.hard`."""
     hard = re.search(r"#hard_(\w+)\Z", scored.name)
-    if scored.name.startswith("demo:unbiased"):
-        return "paired" if "paired" in scored.name else "hypothesis"
     return hard[1] if hard else challenged_shortcut(whole(scored.untitled))
 
 
@@ -94,9 +92,11 @@ class Task:
 
 def _selection_set(run: FinishedRun, challenge: ScoredSet, members: Members) -> ScoredSet | None:
     """A challenge set's own dev set, or else the in-domain dev pairs on which its shortcut fails."""
-    alike = [each for each in run.sets_as("select", members) if shortcut_of(each) == shortcut_of(challenge)]
-    own = [each for each in alike if whole(each.untitled) == selection_split(whole(challenge.untitled))]
-    hard = [each for each in alike if "#hard_" in each.name]
+    sets, wanted = run.sets_as("select", members), selection_split(whole(challenge.untitled))
+    own = [
+        each for each in sets if whole(each.untitled) == wanted and corpus_of(each.name) == corpus_of(challenge.name)
+    ]
+    hard = [each for each in sets if each.name.endswith(f"#hard_{shortcut_of(challenge)}")]
     return next(iter([*own, *hard]), None) or selection_set(run, challenge, members)
 
 

@@ -286,3 +286,17 @@ def test_for_prediction_every_row_is_a_pair(tmp_path, labels):
 def test_for_prediction_a_named_corpus_keeps_its_rows_without_consensus(tmp_path):
     write(tmp_path / "data/snli/dev.jsonl")
     assert [len(load_dataset("snli:dev", for_prediction=each)) for each in (False, True, False)] == [2, 3, 2]
+
+
+def test_max_words_keeps_the_short_pairs(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("premise,hypothesis,label\na b,c,neutral\na b,c d,entailment\n")
+    assert load_dataset(f"{path}:max_words=3").pairs.hypotheses == ["c"]
+    with pytest.raises(UserError, match="has at most 2 words"):
+        load_dataset(f"{path}:max_words=2")
+
+
+def test_a_subset_of_a_named_corpus_does_not_pass_for_the_whole(tmp_path, monkeypatch):
+    (tmp_path / "snli").mkdir()
+    (tmp_path / "snli/test.csv").write_text("premise,hypothesis,label,genre\na,b,neutral,x\nc,d,entailment,y\n")
+    monkeypatch.setenv("RNLI_DATA_DIR", str(tmp_path))
+    assert load_dataset("snli:where=genre=x").name == "snli:test:where=genre=x"

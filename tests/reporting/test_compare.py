@@ -87,11 +87,10 @@ def test_a_run_that_lacks_a_part_gets_the_plain_report_and_the_reason(tmp_path, 
 
 
 @pytest.mark.parametrize("preset", ["demo", "small", "paper"])
-def test_the_config_has_every_method_with_the_same_seeds(preset):
-    from tests.support import METHODS
-
+def test_the_config_has_its_methods_with_the_same_seeds(preset):
     members = members_of(f"compare:{preset}")
-    seeds = {name: {each["seed"] for each in members if each["method.name"] == name} for name in METHODS}
+    names = ("baseline", "hypothesis_only", "method1", "method2", "poe", "focal", "learned_mixin")
+    seeds = {name: {each["seed"] for each in members if each["method.name"] == name} for name in names}
     assert all(each == seeds["baseline"] and len(each) > 1 for each in seeds.values())
     assert ("snli_hard:test" in members[0]["data.test"]) == (preset != "demo")
 
