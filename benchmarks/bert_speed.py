@@ -27,10 +27,10 @@ from rnli_jax.experiment.snapshot import Snapshot
 from rnli_jax.experiment.warm_start import with_pretrained
 from rnli_jax.models.bert.featurizer import BertFeaturizer
 from rnli_jax.parallel import runtime
-from rnli_jax.reporting.terminal import table
 from rnli_jax.training.arguments import hyperparams, zero_sums
 from rnli_jax.training.block import Block
 from rnli_jax.util.settings import Settings
+from rnli_jax.util.tables import table
 
 MIXED, THEIRS = f"{OURS}, bfloat16", "transformers"
 _SAMPLE = 50_000  # pairs: enough for the lengths and shapes of a real epoch, and quick to tokenize

@@ -21,9 +21,9 @@ from rnli_jax.experiment.job import arranged
 from rnli_jax.models.bert.featurizer import BertFeaturizer
 from rnli_jax.parallel import runtime
 from rnli_jax.parallel.capacity import MB, size_of
-from rnli_jax.reporting.terminal import table
 from rnli_jax.training.block import Block
 from rnli_jax.util.settings import Settings
+from rnli_jax.util.tables import table
 
 _SAMPLE = 20_000  # pairs: enough for the lengths and shapes of a real epoch, and quick to tokenize
 

@@ -23,7 +23,7 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.labels import to_classes
 from rnli_jax.evaluation.pretrained import PretrainedClassifier
 from rnli_jax.parallel import runtime
-from rnli_jax.reporting.terminal import table
+from rnli_jax.util.tables import table
 
 MODELS = ("cross-encoder/nli-MiniLM2-L6-H768", "cross-encoder/nli-deberta-v3-xsmall")
 _BATCH = 32

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rnli_jax.data.labels import THREE_WAY
-from rnli_jax.reporting.terminal import table
+from rnli_jax.util.tables import table
 
 _HERE = Path(__file__).resolve().parents[1]
 _FIELDS = ("premise", "hypothesis", "label")

@@ -18,7 +18,7 @@ from benchmarks.contenders import Ours, Peer, Remote, Task
 from rnli_jax.data.batching import Batcher
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.experiment.estimate import product_rate
-from rnli_jax.reporting.terminal import table
+from rnli_jax.util.tables import table
 
 OURS, AUTHORS, TUNED = "rnli_jax", "PyTorch, the authors' way", "PyTorch, tuned"
 _TURNS = 8

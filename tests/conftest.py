@@ -35,6 +35,7 @@ def _isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_PLATFORMS", "cpu")
         patch.setenv("RNLI_OFFLINE", "1")
+        patch.setenv("COLUMNS", "110")  # as in a pipe, whatever the window
         patch.setenv("RNLI_CACHE_DIR", str(cache))
         patch.delenv("RNLI_DATA_DIR", raising=False)
         yield

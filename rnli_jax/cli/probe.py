@@ -10,14 +10,14 @@ from rnli_jax.config import components, sweeps
 from rnli_jax.evaluation.selection import choose_member, default_member
 from rnli_jax.evaluation.statistics import LEVEL
 from rnli_jax.probe import probing
-from rnli_jax.reporting import terminal
-from rnli_jax.util.wording import listed, printable, value_text
+from rnli_jax.util.tables import paragraph, table
+from rnli_jax.util.wording import listed, value_text
 
 _FIGURES = ("majority", "adversary", "linear", "mlp", "untrained linear", "untrained mlp", "bias")
 _LEGEND = """adversary: the adversary or bias model that the member was trained with.
 linear, mlp: new probing classifiers on the frozen encoder.
 untrained: the same probes on an encoder with random weights.
-bias: the audit's verdict on the probe with the lower held-out loss, and whether it beats the untrained encoder's
+bias: the audit's verdict on the probe with the lower held-out loss, and whether it beats the untrained encoder's \
 (tested over the setting's seeds, if there are several, and corrected for the number of settings).
 *: the member that predict, export and load would use."""
 
@@ -57,5 +57,6 @@ def _results_text(rows: Sequence[Mapping[str, Any]]) -> str:
     scored = listed(f"{row['data']} ({row['n']:,} pairs)" for row in rows)
     fitted = listed(f"{row['fitted_pairs']:,} pairs of {row['fitted_on']}" for row in rows)
     header = ["member", *(key.removeprefix("method.") for key in keys), *_FIGURES]
-    title = printable(f"Accuracy from the hypothesis alone on {scored}, after fitting on {fitted}")
-    return "\n\n".join([title, terminal.table(header, list(map(line, rows, names))), _LEGEND])
+    title = paragraph(f"Accuracy from the hypothesis alone on {scored}, after fitting on {fitted}")
+    legend = "\n".join(paragraph(each, later="  ") for each in _LEGEND.splitlines())
+    return "\n\n".join([title, table(header, list(map(line, rows, names))), legend])

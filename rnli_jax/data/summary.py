@@ -2,7 +2,7 @@
 
 import collections
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import Pairs, label_counts
 from rnli_jax.data.spec import GENERATED
+from rnli_jax.util import tables
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted, printable
 
+_INDENT = "  "
 _SHOWN_VALUES = 8
 _SHOWN_CHARACTERS = 200
 
@@ -37,9 +39,9 @@ def dataset_text(dataset: Dataset) -> str:
         labels["no label"] = unlabelled
     sections = {
         "Labels": _table(
-            [[_excerpt(name), f"{n:,}", f"{n / len(pairs):.1%}"] for name, n in labels.items()], str.rjust
+            [[_excerpt(name), f"{n:,}", f"{n / len(pairs):.1%}"] for name, n in labels.items()], left=False
         ),
-        "Dropped rows": _table([[reason, f"{n:,}"] for reason, n in pairs.dropped.items()], str.rjust) or "none",
+        "Dropped rows": _table([[reason, f"{n:,}"] for reason, n in pairs.dropped.items()], left=False) or "none",
         "Tokens a sentence": _lengths(dataset),
         "Categories": _table([[column, _commonest(values)] for column, values in pairs.categories.items()]),
         "Its own splits": _commonest(pairs.tags.get("split", ())),
@@ -48,7 +50,7 @@ def dataset_text(dataset: Dataset) -> str:
         "Source": _source(dataset.name),
     }
     title = f"{dataset.name}: {counted(len(pairs), 'pair')}, {len(dataset.words):,} distinct tokens"
-    shown = (f"{heading}\n{textwrap.indent(text, '  ')}" for heading, text in sections.items() if text)
+    shown = (f"{heading}\n{textwrap.indent(text, _INDENT)}" for heading, text in sections.items() if text)
     return "\n\n".join([title, *shown])
 
 
@@ -76,7 +78,7 @@ def catalogue_text() -> str:
         faults += [f"{name}:{split} is unusable. {each['fault']}" for split, each in splits.items() if "fault" in each]
     generated = "; ".join(f"{name} ({', '.join(module.SPLITS)})" for name, module in GENERATED.items())
     closing = f"Generated: {generated}.\nFor one set's counts and examples, run: rnli data NAME:SPLIT"
-    return "\n\n".join([_table(table), *faults, closing])
+    return "\n\n".join([tables.table([], table, left=True), *faults, closing])
 
 
 def _split_names(splits: Sequence[str]) -> str:
@@ -96,7 +98,7 @@ def _lengths(dataset: Dataset) -> str:
     table = [["", "least", "median", "mean", "most"]]
     for side, lengths in (("premise", dataset.premises.lengths), ("hypothesis", dataset.hypotheses.lengths)):
         table.append([side, f"{lengths.min()}", f"{np.median(lengths):g}", f"{lengths.mean():.1f}", f"{lengths.max()}"])
-    return _table(table, str.rjust)
+    return _table(table, left=False)
 
 
 def _commonest(cells: Sequence[str]) -> str:
@@ -126,8 +128,5 @@ def _excerpt(text: str) -> str:
     return printable(text[:_SHOWN_CHARACTERS]) + "..." * (len(text) > _SHOWN_CHARACTERS)
 
 
-def _table(table: Sequence[Sequence[str]], align: Callable[[str, int], str] = str.ljust) -> str:
-    """The first column is aligned left, and the others by `align`."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ([first.ljust(widths[0]), *map(align, rest, widths[1:])] for first, *rest in table)
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+def _table(rows: Sequence[Sequence[str]], *, left: bool = True) -> str:
+    return tables.table([], rows, left=left, indent=len(_INDENT))

@@ -1,15 +1,13 @@
 """Formats a plan for the terminal."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from rnli_jax.experiment.estimate import duration
 from rnli_jax.plan.summary import Json
-from rnli_jax.reporting import terminal
+from rnli_jax.util.tables import paragraph, table
 from rnli_jax.util.wording import counted, value_text
 
 _MOST_ROWS = 12
-_WIDTH = 120
 
 
 def as_text(plan: Json) -> str:
@@ -18,9 +16,9 @@ def as_text(plan: Json) -> str:
         f"{counted(plan['members'], 'member')} in {counted(len(plan['blocks']), 'block')}, for {each}"
         f"{plan['machine']}, {counted(plan['devices'], 'device')}. Compiled, not run."
     )
-    findings = (textwrap.fill(line, _WIDTH, subsequent_indent="  ") for line in _findings(plan))
-    assumed = (textwrap.fill(f"- {line}", _WIDTH, subsequent_indent="  ") for line in plan["assumptions"])
-    return "\n".join([title, "", *_table(plan["blocks"]), "", *findings, "", "Assumptions:", *assumed])
+    findings = (paragraph(line, later="  ") for line in _findings(plan))
+    assumed = (paragraph(line, "- ", "  ") for line in plan["assumptions"])
+    return "\n".join([paragraph(title), "", *_table(plan["blocks"]), "", *findings, "", "Assumptions:", *assumed])
 
 
 def _scaled(value: float, base: int, units: Sequence[str]) -> str:
@@ -45,7 +43,7 @@ def _table(blocks: Sequence[Json]) -> Iterator[str]:
         alike.setdefault(key, []).append(block)
     shown, hidden = list(alike.values())[:_MOST_ROWS], list(alike.values())[_MOST_ROWS:]
     rows = list(map(_row, shown))
-    yield terminal.table(list(rows[0]), [list(row.values()) for row in rows])
+    yield table(list(rows[0]), [list(row.values()) for row in rows], keys=2)
     if any(len({block["bytes_per_device"] for block in row}) > 1 for row in shown):
         yield "A row with several blocks shows the maximum of each figure."
     if hidden:

@@ -19,13 +19,13 @@ from rnli_jax.reporting.selection import Selection
 from rnli_jax.reporting.titles import shortener
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.util.errors import UserError
-from rnli_jax.util.wording import counted, listed, span
+from rnli_jax.util.wording import counted, listed, named, span
 
 _SEEN = (
     "What a system was trained on cannot be known from here. It may have been trained on any of these sets, or on "
     "their corpora, so check its model card before reading a score as held out or as transfer."
 )
-_MOST_NAMED, _MOST_KEYS = 3, 8
+_MOST_KEYS = 8
 # These do not change what a setting scores.
 _NOT_COMPARED = ("seed", "data.test", "data.skip_absent", *FREE)
 
@@ -51,7 +51,7 @@ def write_systems_report(folder: SystemsFolder) -> Report:
 def systems_report(answers: Sequence[Answers]) -> Report:
     part = _outside_part(answers)
     board = columns.joined([part.board])
-    title = f"Evaluation of {_named(list(board.rows), 'system')} on {_named(list(board.columns), 'set')}"
+    title = f"Evaluation of {named(board.rows, 'system')} on {named(board.columns, 'set')}"
     notices = [*part.notices, *columns.notices([part.board], board)]
     return _report(title, part.origin, notices, board, breakdown.sections(board, brief=False))
 
@@ -73,7 +73,7 @@ def joint_report(folders: Sequence[RunFolder], select_by: str | None = None) -> 
     differing = _differing_settings(runs)
     notices = [*columns.notices(list(boards.values()), board), *_confounds(differing)]
     notices += _by_folder({name: part.notices for name, part in parts.items()})
-    title = f"Comparison of {_named(list(names), 'run')} on {_named(list(board.columns), 'set')}"
+    title = f"Comparison of {named(names, 'run')} on {named(board.columns, 'set')}"
     origin = " ".join(_by_folder({name: [part.origin] for name, part in parts.items()}))
     sections = [*breakdown.sections(board, brief=True), _about(boards, list(runs), differing)]
     return _report(title, origin, notices, board, sections)
@@ -82,10 +82,6 @@ def joint_report(folders: Sequence[RunFolder], select_by: str | None = None) -> 
 def _report(title: str, origin: str, notices: Sequence[str], board: Scoreboard, sections: Sequence[Section]) -> Report:
     folded = [dataclasses.replace(each, folded=True) for each in sections if each.elements]
     return Report(title, origin, notices, [], folded, opening.sentences(board), main_table.tables(board))
-
-
-def _named(items: Sequence[object], noun: str) -> str:
-    return listed(items) if len(items) <= _MOST_NAMED else counted(len(items), noun)
 
 
 def _folder_names(folders: Sequence[RunFolder]) -> dict[str, RunFolder]:
@@ -163,8 +159,8 @@ def _differing_settings(runs: Mapping[str, FinishedRun]) -> dict[str, list[str]]
 
 def _confounds(differing: Mapping[str, Sequence[str]]) -> Iterator[str]:
     if keys := [key for key in differing if not key.startswith("method.")]:
-        named = listed([*keys[:_MOST_KEYS], *[f"{len(keys) - _MOST_KEYS} more"] * (len(keys) > _MOST_KEYS)])
-        yield f"The runs differ in {named}, so a difference between their rows is not the method's alone."
+        shown = listed([*keys[:_MOST_KEYS], *[f"{len(keys) - _MOST_KEYS} more"] * (len(keys) > _MOST_KEYS)])
+        yield f"The runs differ in {shown}, so a difference between their rows is not the method's alone."
 
 
 def _about(boards: Mapping[str, Scoreboard], runs: Sequence[str], differing: Mapping[str, Sequence[str]]) -> Section:

@@ -21,11 +21,13 @@ class Scoreboard:
 
     Attributes:
         in_domain: The sets that come from the corpus that a system was trained on.
+        has_baseline: False if its rows are all candidates, as in a sweep of one method's strength.
     """
 
     results: Sequence[Result]
     pairings: Sequence[Pairing] = ()
     in_domain: Collection[ScoredSet] = ()
+    has_baseline: bool = True
 
     @classmethod
     def of(cls, run: FinishedRun, selections: Sequence[Selection]) -> "Scoreboard":
@@ -41,7 +43,8 @@ class Scoreboard:
                 baseline = baselines[tuple(grouping.most_similar(run, members[each], list(baselines)))]
                 baseline = plain[0] if each in plain else baseline
                 pairings += [(each, baseline)] * (each is not baseline)
-        return cls(list(members), pairings, {each.test for each in chosen if _is_in_domain(run, each)})
+        fixed = {each.title for each in chosen if grouping.method_of(run, each.members[0]).is_baseline}
+        return cls(list(members), pairings, {each.test for each in chosen if _is_in_domain(run, each)}, len(fixed) == 1)
 
     @functools.cached_property
     def rows(self) -> dict[str, dict[ScoredSet, Result]]:

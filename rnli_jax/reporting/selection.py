@@ -72,6 +72,12 @@ def select_among(run: FinishedRun, title: str, members: Members, test: ScoredSet
     return select(run, title, run.record.by_setting(members), test, selection_set(run, test, members))
 
 
+def on_every_set(run: FinishedRun, selection: Selection) -> list[Selection]:
+    """The same members on each test set that they were scored on: a row of the main table."""
+    scored = ((test, run.scored_on(test, selection.members)) for test in sets_to_test(run, selection.members))
+    return [dataclasses.replace(selection, members=members, test=test) for test, members in scored]
+
+
 def in_domain_set(run: FinishedRun, members: Members) -> ScoredSet | None:
     """The first test set from the training set's own corpus, or held out of its file. For a join, its first part's."""
     if not members:

@@ -2,38 +2,17 @@
 
 import itertools
 import statistics
-import textwrap
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rnli_jax.reporting.document import Cell, Report, Table
 from rnli_jax.reporting.titles import SPEC_KEYS, titles
-from rnli_jax.util.wording import as_list, counted, printable, ranges
+from rnli_jax.util.tables import paragraph, table
+from rnli_jax.util.wording import as_list, counted, ranges
 
-_WIDTH = 110
-_NAME_WIDTHS = (40, 28, 20)
 _MOST_RANGES = 12
 # ASCII forms of the report's symbols, since a terminal or a log may have no others.
 _IN_ASCII = str.maketrans({"±": "+-", "†": "^", "‡": "!"})
-
-
-def _width(text: str) -> int:
-    """The width in terminal cells: a Chinese character takes two, and a combining mark none."""
-    spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in spacing)
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left, and the others right."""
-    lines = [list(map(printable, cells)) for cells in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-
-    def line(cells: Sequence[str]) -> str:
-        first, *rest = ((cell, " " * (width - _width(cell))) for cell, width in zip(cells, widths, strict=True))
-        return "  ".join(["".join(first), *(padding + cell for cell, padding in rest)]).rstrip()
-
-    return "\n".join(map(line, lines))
 
 
 def missing_text(missing: Sequence[int]) -> str:
@@ -43,34 +22,20 @@ def missing_text(missing: Sequence[int]) -> str:
 
 
 def _wrapped(text: str, indent: str = "") -> str:
-    wrapper = textwrap.TextWrapper(_WIDTH, indent, indent * 2, break_long_words=False, break_on_hyphens=False)
-    return wrapper.fill(printable(text.translate(_IN_ASCII)))
+    return paragraph(text.translate(_IN_ASCII), indent, indent * 2)
 
 
 def _table_text(shown: Table) -> str:
-    """Long names are wrapped, if that makes the table fit."""
-    texts = [_laid_out(shown, longest) for longest in (None, *_NAME_WIDTHS)]
-    return next((text for text in texts if max(map(_width, text.splitlines())) <= _WIDTH), texts[0])
+    def lines(cell: Cell) -> list[str]:
+        text, *rest = (line.translate(_IN_ASCII) for line in cell.lines)
+        return ["*" * cell.bold + text, *rest]
 
-
-def _laid_out(shown: Table, longest: int | None) -> str:
-    def cell_lines(cell: Cell) -> list[str]:
-        text, *rest = cell.lines
-        text = "*" * cell.bold + text
-        return [*(textwrap.wrap(printable(text), longest) or [""] if longest else [text]), *rest]
-
-    lines = [
-        [text.translate(_IN_ASCII) for text in line]
-        for row in shown.cells
-        for line in itertools.zip_longest(*map(cell_lines, row), fillvalue="")
-    ]
-    header = [column.title for column in shown.columns]
-    groups = [column.group for column in shown.columns]
+    header = [[column.group, column.title] if shown.groups else [column.title] for column in shown.columns]
     if len(shown.groups) == 2 and shown.groups[0] == ("", 1):  # one heading over all the figures, as in a grid
-        body = table([f"{header[0]} \\ {groups[1]}", *header[1:]], lines)
-    else:
-        body = table(groups, [header, *lines]) if shown.groups else table(header, lines)
-    return f"{_wrapped(shown.title)}\n{body}"
+        first, *others = shown.columns
+        header = [[f"{first.title} \\ {others[0].group}"], *([column.title] for column in others)]
+    names = len(list(itertools.takewhile(lambda kind: kind != "number", shown.kinds)))
+    return f"{_wrapped(shown.title)}\n{table(header, [list(map(lines, row)) for row in shown.cells], max(names, 1))}"
 
 
 def summary_text(report: Report) -> str:
@@ -134,7 +99,7 @@ def results_text(results: Mapping[str, Any]) -> str:
     ]
     text = table(["member", *keys, *sets], lines) if rows else ""
     means = _means_over_seeds(rows, names, [key for key in keys if key != "seed"], sets)
-    missing = missing_text(results["missing"]) if results["missing"] else ""
+    missing = paragraph(missing_text(results["missing"])) if results["missing"] else ""
     return "\n\n".join(filter(None, [text, means, missing]))
 
 
@@ -157,7 +122,7 @@ def _means_over_seeds(
         [*setting, str(seeds[setting]), *(spread(scores.get(data, ())) for data in sets)]
         for setting, scores in groups.items()
     ]
-    return "Mean and standard deviation over seeds:\n" + table([*keys, "seeds", *sets], lines)
+    return "Mean and standard deviation over seeds:\n" + table([*keys, "seeds", *sets], lines, len(keys))
 
 
 def prediction_text(prediction: Mapping[str, Any]) -> str:

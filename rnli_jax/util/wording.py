@@ -28,6 +28,17 @@ def listed(items: Iterable[object]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
+def named(items: Iterable[object], noun: str, most: int = 3) -> str:
+    """The distinct items, or their number if there are more than `most`.
+
+    Example:
+        >>> named("aba", "set"), named("abcd", "set")
+        ('a and b', '4 sets')
+    """
+    distinct = list(dict.fromkeys(map(str, items)))
+    return listed(distinct) if len(distinct) <= most else counted(len(distinct), noun)
+
+
 def span(counts: Sequence[int], noun: str) -> str:
     """Such as `1 seed` or `1 to 4 seeds`."""
     low, high = min(counts), max(counts)

@@ -11,7 +11,7 @@ from rnli_jax.config.config_dict import as_settings
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.label_names import NLI_LABELS
-from rnli_jax.data.labels import THREE_WAY
+from rnli_jax.data.labels import THREE_WAY, TWO_WAY
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.evaluation.scored import Scored
 from rnli_jax.runs import results
@@ -29,6 +29,13 @@ def dataset(name, size=120, labels=THREE_WAY, **changes):
     hypotheses = [f"Hypothesis {row}." for row in range(size)]
     indices = np.resize([NLI_LABELS.index(label) for label in labels], size).astype(np.int8)
     return Dataset.from_pairs(dataclasses.replace(Pairs(name, premises, hypotheses, indices), **changes))
+
+
+def hans():
+    """Two heuristics, each with 30 pairs of each label."""
+    return dataset(
+        "hans:test", labels=TWO_WAY, categories={"heuristic": ["lexical_overlap"] * 60 + ["subsequence"] * 60}
+    )
 
 
 def answering(data, accuracy, classes=THREE_WAY):

@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from rnli_jax.reporting.document import BarChart, Point, Series, Table, XYChart
 from rnli_jax.reporting.formats import figures, latex, markdown, spreadsheet
 from rnli_jax.reporting.report import write_report
+from tests.reporting.browser import opened
 from tests.reporting.made_up import (
     answering,
     baselines,
@@ -138,25 +138,16 @@ def test_latex():
 
 @pytest.mark.slow
 def test_in_a_browser_wide_and_narrow(reported, tmp_path):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH")
     # Away from its folder, to show that it needs no other file.
-    address = Path(shutil.copy(reported[0].path / "report.html", tmp_path)).as_uri()
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=quiet) as browser:
-        page, requests, faults = browser.new_page(offline=True), [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.goto(address)
-        assert page.locator("#transfer .gain span").all_inner_texts() == ["+40.00"] * 2
-        assert page.get_by_text(MARKUP, exact=True).first.is_visible()
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-
+    with opened(Path(shutil.copy(reported[0].path / "report.html", tmp_path))) as page:
         assert not page.locator("#config table").is_visible()
         while (folded := page.locator("details:not([open]) > summary")).count():
             folded.first.click()
         assert page.locator("#config table").is_visible()
+
+        assert page.locator("#transfer .gain span").all_inner_texts() == ["+40.00"] * 2
+        assert page.get_by_text(MARKUP, exact=True).first.is_visible()
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
 
         for width, table_scrolls in ((1280, False), (360, True)):
             page.set_viewport_size({"width": width, "height": 800})
@@ -164,7 +155,3 @@ def test_in_a_browser_wide_and_narrow(reported, tmp_path):
             assert (
                 page.locator("#published .scroll").evaluate("box => box.scrollWidth > box.clientWidth") == table_scrolls
             )
-        page.get_by_role("link", name="Fair controls").click()
-        assert 0 <= page.get_by_role("heading", name="Fair controls").bounding_box()["y"] + 1 < 100
-    assert [url for url in requests if not url.startswith("data:")] == [address]
-    assert not faults

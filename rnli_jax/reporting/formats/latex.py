@@ -1,7 +1,10 @@
-"""A table as LaTeX, to be `\\input` into a paper."""
+"""A table as LaTeX, which compiles by itself and can be `\\input` into a paper."""
 
 import itertools
 import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
 
 from rnli_jax.reporting.document import Cell, Table
 from rnli_jax.util.wording import printable
@@ -24,60 +27,130 @@ _ESCAPES = str.maketrans(
     }
 )
 _MINUS = re.compile(r"(?<![\w-])-(?=\d)")
+# What pdfLaTeX sets in any font encoding, besides ASCII: these, and letters with one of these accents.
+_PLAIN, _ACCENTS = (
+    "±†‡ßæœøłÆŒØŁ\u2013\u2014\u2018\u2019\u201c\u201d",
+    "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327",
+)
+_LAST_LATIN = "\u017e"
 # A float cannot break across pages, so a table of more lines than this is a longtable.
 _MOST_LINES_IN_A_FLOAT = 56
-_ALIGNMENTS = {"number": "r", "name": "l", "prose": r"p{0.3\linewidth}"}
+# With more columns of figures, their headings are turned and each deviation goes under its mean.
+_MOST_ROOMY_COLUMNS = 6
+# In characters. TeX does not break a table's cells, nor a word such as a path.
+_LONGEST_LINE, _LONGEST_CROWDED_LINE, _LONGEST_WORD = 44, 24, 24
+# Only a document class defines \thetable.
+_OPENING = r"""% Needs \usepackage{booktabs,graphicx,longtable}. Compile it as it is, or \input it.
+\ifdefined\thetable\def\rnliend{}\else
+\documentclass{article}\usepackage{booktabs,graphicx,longtable}\def\rnliend{\end{document}}\begin{document}
+\fi"""
+# Shrinks a box to the page, and never enlarges it.
+_FITTED = (
+    r"\resizebox*{!}{\ifdim\totalheight>0.7\textheight 0.7\textheight\else\totalheight\fi}{%",
+    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+)
+
+
+def _is_plain(character: str) -> bool:
+    parts = unicodedata.normalize("NFD", character)
+    accented = character <= _LAST_LATIN and parts[0].isascii() and set(parts[1:]) <= set(_ACCENTS)
+    return accented or character in _PLAIN
 
 
 def _escaped(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", printable(text).translate(_ESCAPES))
+    """XeLaTeX and LuaLaTeX get every letter. pdfLaTeX would stop at those that it lacks, so it gets their numbers."""
+    parts = []
+    for is_plain, characters in itertools.groupby(printable(text), _is_plain):
+        run = "".join(characters)
+        numbers = " ".join(f"U+{ord(each):04X}" for each in run)
+        parts.append(run.translate(_ESCAPES) if is_plain else rf"\ifdefined\Umathchar {run}\else({numbers})\fi{{}}")
+    return re.sub("-(?=-)", "-{}", "".join(parts))
 
 
-def _cell(cell: Cell, kind: str) -> str:
-    text, *small_print = (_MINUS.sub("$-$", line) if kind == "number" else line for line in map(_escaped, cell.lines))
-    lines = [rf"\textbf{{{text}}}" if cell.tone in ("gain", "loss") else text]
-    lines += [rf"{{\scriptsize {line}}}" for line in small_print]
-    if kind == "prose" or not small_print:
-        return " ".join(lines)
-    return rf"\begin{{tabular}}[t]{{@{{}}{_ALIGNMENTS[kind]}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+def _paragraph(text: str) -> str:
+    def breakable(word: str) -> str:
+        step = _LONGEST_WORD if word.isascii() else _LONGEST_WORD // 2
+        return r"\allowbreak{}".join(_escaped(word[start : start + step]) for start in range(0, len(word), step))
+
+    return " ".join(map(breakable, printable(text).split(" ")))
 
 
-def _header(table: Table) -> list[str]:
+def _broken(text: str, longest: int) -> list[str]:
+    return list(map(_escaped, textwrap.wrap(printable(text), longest, break_on_hyphens=False) or [""]))
+
+
+def _stacked(lines: Sequence[str], alignment: str, anchor: str = "t") -> str:
+    if len(lines) == 1:
+        return lines[0]
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{alignment}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
+def _alignment(kind: str) -> str:
+    return "r" if kind == "number" else "l"
+
+
+def _is_crowded(table: Table) -> bool:
+    has_spreads = any(cell.spread for row in table.cells for cell in row)
+    return table.kinds.count("number") > _MOST_ROOMY_COLUMNS - has_spreads
+
+
+def _cell(cell: Cell, kind: str, crowded: bool) -> str:
+    def signed(line: str) -> str:
+        return _MINUS.sub("$-$", line) if kind == "number" else line
+
+    longest = _LONGEST_CROWDED_LINE if crowded or kind == "prose" else _LONGEST_LINE
+    lines = [rf"\textbf{{{line}}}" if cell.is_bold else line for line in map(signed, _broken(cell.text, longest))]
+    small_print = [*filter(None, [cell.spread]), *cell.lines[1:]]
+    small = [rf"{{\scriptsize {signed(line)}}}" for text in small_print for line in _broken(text, longest)]
+    if cell.spread and not crowded:
+        lines[-1] += rf"\,{small.pop(0)}"
+    return _stacked([*lines, *small], _alignment(kind))
+
+
+def _header(table: Table, crowded: bool) -> list[str]:
+    def heading(title: str, kind: str) -> str:
+        if crowded and kind == "number":
+            return rf"\rotatebox{{90}}{{{_stacked(_broken(title, _LONGEST_CROWDED_LINE), 'l', 'c')}}}"
+        longest = _LONGEST_CROWDED_LINE if crowded or kind == "number" else _LONGEST_LINE
+        return _stacked(_broken(title, longest), _alignment(kind), "b")
+
     lines = [r"\toprule"]
     if groups := table.groups:
         ends = itertools.accumulate(width for _, width in groups)
         rules = [rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (name, n), end in zip(groups, ends, strict=True) if name]
-        spans = (rf"\multicolumn{{{width}}}{{c}}{{{_escaped(name)}}}" for name, width in groups)
+        spans = (
+            rf"\multicolumn{{{n}}}{{c}}{{{_stacked(_broken(name, _LONGEST_LINE), 'c', 'b')}}}" for name, n in groups
+        )
         lines += [" & ".join(spans) + r" \\", " ".join(rules)]
-    return [*lines, " & ".join(_escaped(column.title) for column in table.columns) + r" \\", r"\midrule"]
+    titles = (column.title for column in table.columns)
+    return [*lines, " & ".join(map(heading, titles, table.kinds)) + r" \\", r"\midrule"]
 
 
 def latex_text(table: Table, origin: str) -> str:
-    alignments = "".join(_ALIGNMENTS[kind] for kind in table.kinds)
-    body = [" & ".join(map(_cell, row, table.kinds)) + r" \\" for row in table.cells]
-    caption = rf"\caption{{{_escaped(table.title)}}}\label{{tab:{table.name}}}"
-    notes = rf"{{\scriptsize\raggedright {_escaped(' '.join([*table.footnotes, origin]))}\par}}"
+    alignments, crowded = "".join(map(_alignment, table.kinds)), _is_crowded(table)
+    header = _header(table, crowded)
+    body = [" & ".join(map(_cell, row, table.kinds, itertools.repeat(crowded))) + r" \\" for row in table.cells]
+    caption = rf"\caption{{{_paragraph(table.title)}}}\label{{tab:{table.name}}}"
+    notes = rf"{{\scriptsize\raggedright {_paragraph(' '.join([*table.footnotes, origin]))}\par}}"
     if sum(max(len(cell.lines) for cell in row) for row in table.cells) > _MOST_LINES_IN_A_FLOAT:
         lines = [
-            r"% Needs \usepackage{booktabs,longtable}.",
             r"{\scriptsize\setlength{\tabcolsep}{3pt}",
             rf"\begin{{longtable}}{{{alignments}}}",
-            *[caption + r" \\", *_header(table), r"\endfirsthead", *_header(table), r"\endhead", *body, r"\bottomrule"],
+            *[caption + r" \\", *header, r"\endfirsthead", *header, r"\endhead", *body, r"\bottomrule"],
             r"\end{longtable}}",
             notes,
         ]
     else:
         lines = [
-            r"% Needs \usepackage{adjustbox,booktabs}.",
             r"\begin{table*}",
-            r"\centering",
-            caption,
-            r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.75\textheight}",
+            r"\centering\small\sloppy" + r"\setlength{\tabcolsep}{3pt}" * crowded,
+            caption + r"\smallskip",
+            *_FITTED,
             rf"\begin{{tabular}}{{{alignments}}}",
-            *[*_header(table), *body, r"\bottomrule"],
-            r"\end{tabular}",
-            r"\end{adjustbox}\par\smallskip",
+            *[*header, *body, r"\bottomrule"],
+            r"\end{tabular}}}\par\smallskip",
             notes,
             r"\end{table*}",
         ]
-    return "\n".join(lines) + "\n"
+    opening = _OPENING if r"\endhead" in lines else _OPENING.replace(",longtable", "")
+    return "\n".join([opening, *lines, r"\rnliend"]) + "\n"

@@ -1,6 +1,6 @@
 """How the figures were made, and what is missing from them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rnli_jax.data import sources
@@ -10,7 +10,7 @@ from rnli_jax.reporting.document import Cell, Element, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
 from rnli_jax.reporting.selection import corpus_of
 from rnli_jax.reporting.titles import whole
-from rnli_jax.util.wording import counted, listed, ranges, span
+from rnli_jax.util.wording import counted, listed, named, ranges, span
 
 _TRAINING_KEYS = ("train.optimizer", "train.learning_rate", "train.batch_size", "train.epochs", "train.max_steps")
 _MOST_NAMED_SETS = 3
@@ -27,15 +27,10 @@ def _model(run: FinishedRun, member: int) -> str:
     return f"{model.title} ({model.size_key} {run.shown(member, model.size_key)})"
 
 
-def _named(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return listed(distinct) if len(distinct) <= _MOST_NAMED_SETS else counted(len(distinct), "set")
-
-
 def data_words(run: FinishedRun, tests: Sequence[ScoredSet]) -> str:
     """The end of the report's title."""
-    trained = _named(run.titles[whole(run.training_set(member)["name"])] for member in range(len(run.record.sweep)))
-    return f": trained on {trained}" + (f", tested on {_named(test.label for test in tests)}" if tests else "")
+    trained = named((run.titles[whole(each.sets["data.train"][0]["name"])] for each in run.record.provenances), "set")
+    return f": trained on {trained}" + (f", tested on {named(tests, 'set')}" if tests else "")
 
 
 def origin(run: FinishedRun) -> str:

@@ -26,10 +26,17 @@ def _main(board: Scoreboard) -> Table:
     rates = (cells.majority(board.rivals(test)[0].score) for test in board.columns)
     rows.append([dataclasses.replace(each, tone="muted") for each in (Cell("Majority rate"), *rates)])
     notes = [_reading(board.results) + " The best in each column is bold." * (len(board.rows) > 1)]
-    picks = [each.selection.selection_set for each in board.results if each.selection]
-    notes += [f"Settings were selected on {listed(filter(None, picks))}."] if any(picks) else []
+    notes += _selection_notes(board)
     header = ["Method", *(test.label for test in board.columns)]
     return Table("main", "Accuracy on each test set", header, rows, notes, printed=len(board.rows) > 1)
+
+
+def _selection_notes(board: Scoreboard) -> Iterator[str]:
+    rows = [[each.selection for each in row.values() if each.selection] for row in board.rows.values()]
+    if sets := [each.selection_set for row in rows for each in row if each.selection_set]:
+        yield f"Settings were selected on {listed(sets)}."
+        if any(len({tuple(each.members) for each in row}) > 1 for row in rows):
+            yield "A row may have another setting in each column."
 
 
 def _reading(results: Sequence[Result]) -> str:

@@ -8,7 +8,7 @@ from rnli_jax.reporting import cells
 from rnli_jax.reporting.finished import ScoredSet
 from rnli_jax.reporting.scoreboard import Scoreboard
 from rnli_jax.reporting.systems import Result, difference
-from rnli_jax.util.wording import counted, listed
+from rnli_jax.util.wording import listed, named
 
 _MOST_NAMED = 4
 _ONE_SEED = "Without two seeds on each side, that cannot be told from seed noise."
@@ -33,7 +33,8 @@ def sentences(board: Scoreboard) -> list[str]:
         _lead(best, other, sets, is_next=not baselines),
         *noise({test.label: found[test] for test in sets if test in found}),
         *(cost(test.label, found[test]) for test in found if test in board.in_domain and test not in sets),
-        *_ranking(board, ranked, sets, other),
+        *best_of(len(ranked) - board.has_baseline),
+        *_runner_up(board, ranked, sets, other),
         *_cautions(best),
         *(_flags(other) if baselines else ()),
     ]
@@ -60,20 +61,16 @@ def _differences(board: Scoreboard, ours: Row, theirs: Row) -> dict[ScoredSet, D
     return {test: family[pair] for test, pair in pairs.items() if pair in family}
 
 
-def _named(names: Sequence[object]) -> str:
-    return listed(names) if len(names) <= _MOST_NAMED else counted(len(names), "set")
-
-
 def _lead(best: Row, other: Row, sets: Sequence[ScoredSet], *, is_next: bool) -> str:
     ours, theirs, title, rival = _mean(best, sets), _mean(other, sets), best[sets[0]].title, other[sets[0]].title
-    where = f"on {sets[0].label}" if len(sets) == 1 else f"on average over {_named(sets)}"
+    where = f"on {sets[0].label}" if len(sets) == 1 else f"on average over {named(sets, 'set')}"
     if round(ours - theirs, 2) == 0:
         return f"{title} and {rival} tie {where}, at {ours:.2f}."
     margin = f"{ours - theirs:.2f} points above {'the next best, ' * is_next}{rival}"
     return f"{title} scores highest {where}: {ours:.2f}, which is {margin}."
 
 
-def noise(found: Mapping[str, Difference]) -> Iterator[str]:
+def noise(found: Mapping[str, Difference], noun: str = "set") -> Iterator[str]:
     """Whether the difference that was just stated is more than noise, from its test on each named set."""
     if not any(each.testable for each in found.values()):
         yield _ONE_SEED if found else "An export has no predictions, so that cannot be tested."
@@ -92,7 +89,7 @@ def noise(found: Mapping[str, Difference]) -> Iterator[str]:
             wording: [f"{name} ({each.points:+.2f})" for name, each in found.items() if cells.verdict(each) == verdict]
             for verdict, wording in wordings.items()
         }
-        yield f"It is {'; '.join(f'{wording} on {_named(own)}' for wording, own in names.items() if own)}."
+        yield f"It is {'; '.join(f'{wording} on {named(own, noun)}' for wording, own in names.items() if own)}."
 
 
 def cost(label: str, found: Difference) -> str:
@@ -103,12 +100,19 @@ def cost(label: str, found: Difference) -> str:
     return f"In domain, it costs nothing: {found.points:+.2f} points on {label}{verdict}."
 
 
-def _ranking(board: Scoreboard, ranked: Sequence[str], sets: Sequence[ScoredSet], other: Row) -> Iterator[str]:
-    """The best of several on a test set was in effect picked on it."""
-    if len(ranked) > 2:
-        best, second = (board.rows[title] for title in ranked[:2])
-        close = f" {ranked[1]} is {_mean(best, sets) - _mean(second, sets):.2f} behind it." * (second is not other)
-        yield f"It is the best of {len(ranked)} rows by their test scores, which flatters its lead.{close}"
+def best_of(count: int) -> Iterator[str]:
+    """The best of several on a test set was in effect picked on it. `count` leaves out the baseline."""
+    if count > 1:
+        yield f"It is the best of {count} by their test scores, which flatters its lead."
+
+
+def _runner_up(board: Scoreboard, ranked: Sequence[str], sets: Sequence[ScoredSet], other: Row) -> Iterator[str]:
+    best, second = (board.rows[title] for title in ranked[:2])
+    if second is not other:
+        found = _differences(board, best, second)
+        tested = [found[test] for test in sets if test in found and found[test].testable]
+        verdict = ", within seed noise" * (bool(tested) and not any(each.significant for each in tested))
+        yield f"The next best is {ranked[1]}, {_mean(best, sets) - _mean(second, sets):.2f} points behind{verdict}."
 
 
 def _alone(title: str, row: Row) -> Iterator[str]:
@@ -126,13 +130,15 @@ def _alone(title: str, row: Row) -> Iterator[str]:
 
 
 def _cautions(row: Row) -> Iterator[str]:
+    title = next(iter(row.values())).title
     picks = [each.selection for each in row.values() if each.selection and each.selection.candidates > 1]
     if on := list(dict.fromkeys(each.selection_set for each in picks if each.selection_set)):
-        yield f"Its setting was selected among {max(each.candidates for each in picks)} on {_named(on)}."
+        most = max(each.candidates for each in picks)
+        yield f"{title} was selected among {most} settings on {named(on, 'set')}."
     elif picks:
-        yield "There was no selection set, so its first setting is shown."
+        yield f"There was no selection set, so {title} is only the first of its settings."
     if weak := [test for test, each in row.items() if each.score.interval[0] <= each.score.mean("majority")]:
-        yield f"It is not clearly above the majority rate on {_named(weak)}."
+        yield f"{title} is not clearly above the majority rate on {named(weak, 'set')}."
     yield from _flags(row)
 
 
@@ -145,4 +151,4 @@ def _flags(row: Row) -> Iterator[str]:
     }
     for flag, meaning in meanings.items():
         if sets := [test for test, each in row.items() if flag in cells.result_flags(each)]:
-            yield f"{row[sets[0]].title} {meaning.format(_named(sets))}."
+            yield f"{row[sets[0]].title} {meaning.format(named(sets, 'set'))}."

@@ -6,6 +6,7 @@ import numpy as np
 
 from rnli_jax.data.labels import class_map
 from rnli_jax.data.spec import splits_of
+from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.evaluation.systems import Answers, System
 from rnli_jax.reporting import cells, published
 from rnli_jax.reporting.document import BarChart, Cell, Header, Point, Section, Series, Table, grouped
@@ -14,6 +15,7 @@ from rnli_jax.reporting.selection import corpus_of, in_domain_set, select_among,
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
 from rnli_jax.reporting.systems import Result, differences
 from rnli_jax.reporting.titles import titles
+from rnli_jax.util.wording import counted
 
 _PUBLISHED_NOTE = (
     f"Published: {published.SOURCE}, Figure 2 (a plot, with no exact values). With full training sets and larger "
@@ -48,10 +50,11 @@ def study(run: FinishedRun) -> Findings:
         for title, each in ((on_source, transferred), ("Trained on the target", own))
     }
 
-    summary, rows = [], {test: _first_cells(run, majority, test) for test in targets}
+    summary, first, rows = [], [], {test: _first_cells(run, majority, test) for test in targets}
     for title, systems in models.items():
         found = differences({test: (systems[test], majority[test]) for test in systems if test in majority})
         summary += verdicts(f"{title}, against the majority class", found)
+        first += [_outcome(title, found)] if found else []
         for test, row in rows.items():
             row += cells.compared(systems.get(test), found.get(test))
     rates = grouped(["Majority class of"], "Test set", "Training set")
@@ -62,7 +65,14 @@ def study(run: FinishedRun) -> Findings:
     chart = _chart(title, targets, {"Majority class of the target's training set": majority, **models})
     selections = [one for test in targets for each in models.values() if test in each and (one := each[test].selection)]
     section = Section("By target", [chart, table, _PUBLISHED_NOTE])
-    return Findings("Similarity of biases", summary, [section], selections)
+    return Findings("Similarity of biases", summary, [section], selections, first, selections)
+
+
+def _outcome(title: str, found: Mapping[ScoredSet, Difference]) -> str:
+    above = [each for each in found.values() if each.points > 0]
+    noise = f"by more than seed noise on {sum(each.significant for each in above)}"
+    noise = noise if any(each.testable for each in found.values()) else "with too few seeds to tell that from noise"
+    return f"{title}, the model beats the majority class on {len(above)} of {counted(len(found), 'target')}, {noise}."
 
 
 def _is_trained_for(run: FinishedRun, member: int, test: ScoredSet) -> bool:

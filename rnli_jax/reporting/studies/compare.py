@@ -16,7 +16,8 @@ from rnli_jax.reporting.comparisons import BASELINE, Comparisons
 from rnli_jax.reporting.document import Cell, Finding, Header, Point, Section, Series, Table, XYChart, grouped
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
 from rnli_jax.reporting.grouping import MethodInfo
-from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, selection_set, sets_to_test
+from rnli_jax.reporting.sections import opening
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, on_every_set, selection_set, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline, verdicts
 from rnli_jax.util.wording import counted
 
@@ -150,7 +151,24 @@ def study(run: FinishedRun) -> Findings:
         Selection(method.title, setting, hard, on.whole if on else None, len(setup.grids[method]))
         for method, setting in selected.items()
     ]
-    return Findings("Comparison of the methods", summary, sections, selections)
+    rows = [cell for selection in selections for cell in on_every_set(run, selection)]
+    first = list(_opening(setup, selected, tested))
+    return Findings("Comparison of the methods", summary, sections, selections, first, rows)
+
+
+def _opening(
+    setup: _Setup, selected: Mapping[MethodInfo, Members], tested: Mapping[_Subset, Mapping[int, Difference]]
+) -> Iterator[str]:
+    method = max(selected, key=lambda each: tested[setup.hard][selected[each][0]].points)
+    gain, loss = (tested[side][selected[method][0]] for side in (setup.hard, setup.source))
+    accuracy = setup.hard.score(selected[method]).mean()
+    yield (
+        f"{method.title} does best of the methods on {setup.hard.label}: {accuracy:.2f}, which is "
+        f"{abs(gain.points):.2f} points {'below' if gain.points < 0 else 'above'} the baseline."
+    )
+    yield from opening.noise({setup.hard.label: gain})
+    yield opening.cost(setup.source.label, loss)
+    yield from opening.best_of(len(selected))
 
 
 def _cautions(setup: _Setup) -> Iterator[str]:

@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from rnli_jax.evaluation.statistics import Difference, change
+from rnli_jax.evaluation.statistics import Difference, change, corrected
 from rnli_jax.reporting import cells, grouping
 from rnli_jax.reporting.document import BarChart, Cell, Element, Finding, Header, Point, Section, Series, Table, grouped
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
@@ -12,6 +12,7 @@ from rnli_jax.reporting.sections.details import sample_errors
 from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, select_among, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register
 from rnli_jax.reporting.titles import untitled, whole
+from rnli_jax.util.wording import counted
 
 _PUBLISHED_MODELS = ("bilstm_max", "hbmp", "esim", "kim", "esim_elmo", "bert")
 # By training set and test set. For each training set, the in-domain row comes first.
@@ -69,7 +70,25 @@ def study(run: FinishedRun) -> Findings:
         Section("Sample errors across benchmarks", [], errors),
     ]
     summary = [Finding("Mean change in accuracy outside the training domain", means)]
-    return Findings("Cross-benchmark generalization", summary, sections, selections)
+    several = len({each.source for each in entries}) > 1
+    rows = [Selection(each.model + f" on {each.source}" * several, each.members, each.test) for each in entries]
+    return Findings("Cross-benchmark generalization", summary, sections, selections, list(_opening(transfers)), rows)
+
+
+def _opening(transfers: Mapping[str, Sequence[_Entry]]) -> Iterator[str]:
+    best, *others = sorted(transfers, key=lambda model: -_mean_drop(transfers[model]))
+    drops = [each.drop for each in transfers[best] if each.drop]
+    yield (
+        f"{best}{' holds up best, and' * bool(others)} changes by {_mean_drop(transfers[best]):+.2f} points outside "
+        f"its training domain, as a mean over {counted(len(drops), 'train-test combination')}."
+    )
+    if any(each.testable for each in drops):
+        clear = sum(each.significant for each in corrected(dict(enumerate(drops))).values())
+        yield f"The change is more than seed noise in {clear} of them."
+    else:
+        yield "With one seed, its seed noise is unknown."
+    if others:
+        yield f"{others[-1]} holds up worst, at {_mean_drop(transfers[others[-1]]):+.2f}."
 
 
 def _entries(run: FinishedRun) -> Iterator[_Entry]:

@@ -10,6 +10,7 @@ from rnli_jax.evaluation.statistics import Difference, Sample, corrected
 from rnli_jax.reporting import cells, grids, grouping, published
 from rnli_jax.reporting.document import Cell, Finding, HeatMaps, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, Members, Score, ScoredSet
+from rnli_jax.reporting.sections import opening
 from rnli_jax.reporting.selection import Selection
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
 from rnli_jax.util.wording import counted, span
@@ -34,6 +35,7 @@ def study(run: FinishedRun) -> Findings:
     for setting in baselines:
         score, folds = _over_folds(run, setting), counted(len(_folds(run, setting)), "fold")
         summary.append(Finding(f"{titles[setting[0]]}: {score.mean():.2f}, as a mean over {folds}."))
+    first, by_fold = [], []
     for method, settings in grouping.settings_by_method(run, members, _FOLD).items():
         found = {} if method.is_baseline else _differences(run, settings, baselines)
         named = {titles[first].removeprefix(method.title).strip(" ()") or method.title: found[first] for first in found}
@@ -42,6 +44,12 @@ def study(run: FinishedRun) -> Findings:
         rows += [_row(run, titles[setting[0]], setting, found.get(setting[0])) for setting in settings]
         best = max(settings, key=lambda own: (len(_folds(run, own)), merit(_over_folds(run, own).rows, run.select_by)))
         selections += [Selection(method.title, seeds, fold) for fold, seeds in _folds(run, best).items()]
+        by_fold += [
+            Selection(titles[best[0]], seeds, fold, fold if len(settings) > 1 else None, len(settings))
+            for fold, seeds in _folds(run, best).items()
+        ]
+        if best[0] in found:
+            first += _outcome(titles[best[0]], found[best[0]], len(settings))
 
     header = ["Model", "Mean over folds", "Pooled accuracy", "Majority rate", "Macro-F1", "vs. baseline"]
     notes = [_POOLING_NOTE, cells.testing_note("the number of the method's settings")]
@@ -49,7 +57,13 @@ def study(run: FinishedRun) -> Findings:
     last = "The sections below describe each method's best setting over these folds, so their scores are optimistic."
     section = Section("Held-out folds", [*_heat_maps(run, members), table, _PUBLISHED_NOTE, last])
     selections.sort(key=lambda each: run.sets.index(each.test))
-    return Findings("Cross-validation", summary, [section], selections)
+    return Findings("Cross-validation", summary, [section], selections, first, by_fold)
+
+
+def _outcome(title: str, found: Difference, settings: int) -> list[str]:
+    picked = [f"It is the best of {settings} settings on those same folds, so its score is too high."] * (settings > 1)
+    lead = f"{title} differs from the baseline by {found.points:+.2f} points over the held-out folds."
+    return [lead, *opening.noise({"the folds": found}), *picked]
 
 
 def _held_out(run: FinishedRun, member: int) -> ScoredSet | None:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import statistics
 from collections.abc import Collection, Mapping, Sequence
 
 from rnli_jax.config.sweeps import parent_of
@@ -9,6 +10,7 @@ from rnli_jax.evaluation.statistics import Difference, corrected
 from rnli_jax.reporting import cells, grouping, published
 from rnli_jax.reporting.document import Cell, Point, Section, Series, Table, XYChart
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
+from rnli_jax.reporting.sections import opening
 from rnli_jax.reporting.selection import Selection, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, verdicts
 from rnli_jax.util.wording import counted
@@ -54,17 +56,20 @@ def study(run: FinishedRun) -> Findings:
         size = counted(_pairs(run, curve.points[share]), "pair")
         return f"{curve.test.label} at {size}{curve.title.removeprefix(curve.initialization)}"
 
-    summary, found = [], dict[tuple[_Curve, float], Difference]()
+    summary, first, found = [], [], dict[tuple[_Curve, float], Difference]()
     for subject, family in families.items():
         found |= corrected(family)
         by_name = {named(*point): found[point] for point in family}
+        mean = statistics.fmean(each.points for each in by_name.values())
+        first += [f"{subject}: {mean:+.2f} points, as a mean over {counted(len(family), 'comparison')}."]
+        first += opening.noise(by_name, "comparison")
         summary += verdicts(f"{subject}, corrected for {counted(len(family), 'comparison')}", by_name)
     charts = [_chart(run, test, curves) for test, curves in by_set.items()]
     selections = [Selection(curve.title, curve.points[max(curve.points)], curve.test) for curve in references]
-    last = "The sections below describe each curve's largest training size."
+    last = "The main table and the sections below describe each curve's largest training size."
     table = _table(run, by_set, found, set(references.values()))
     section = Section("Accuracy by training size", [*charts, table, _PUBLISHED_NOTE, last])
-    return Findings("Fine-tuning on the targets", summary, [section], selections)
+    return Findings("Fine-tuning on the targets", summary, [section], selections, first, selections)
 
 
 def _pairs(run: FinishedRun, members: Members) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from rnli_jax.reporting import cells, grids, grouping, published
-from rnli_jax.reporting.document import Cell, Finding, HeatMaps, Section, Table
+from rnli_jax.reporting.document import Cell, HeatMaps, Section, Table
 from rnli_jax.reporting.finished import FinishedRun, Members, Score
 from rnli_jax.reporting.grids import Grid, Position
 from rnli_jax.reporting.published import SyntheticTable
@@ -62,7 +62,7 @@ def study(run: FinishedRun) -> Findings:
         summary += [f"{grid.title}: {_agreement(results, paper)}"] if paper else []
         # There is no selection set: all settings fit the training set alike, and the test set must not choose.
         selections.append(Selection(f"{grid.title}, middle of the grid", grid.members[_middle(grid)], test))
-    return Findings("The synthetic experiment", list(map(Finding, summary)), sections, selections)
+    return Findings("The synthetic experiment", [], sections, selections, summary, selections)
 
 
 def _middle(grid: Grid) -> Position:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from rnli_jax.evaluation.statistics import Difference
@@ -9,7 +10,9 @@ from rnli_jax.reporting import cells, grids, grouping, published
 from rnli_jax.reporting.comparisons import BASELINE, CONTROLS, OFFSETS, Comparisons, compare_on
 from rnli_jax.reporting.document import BarChart, Cell, Column, Finding, Header, Point, Section, Series, Table, grouped
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
+from rnli_jax.reporting.grouping import MethodInfo
 from rnli_jax.reporting.published import TransferTable
+from rnli_jax.reporting.sections import opening
 from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, sets_to_test
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline, verdicts
 from rnli_jax.reporting.systems import Result, differences
@@ -46,7 +49,35 @@ def _study(run: FinishedRun, title: str, paper: TransferTable) -> Findings:
         Section("Heat maps", grids.accuracy_maps(run, tests, selections)),
     ]
     summary = [*_verdicts(tested), *map(Finding, _limitations(run, targets, tested))]
-    return Findings(title, summary, sections, selections)
+    results = (result for each in tested.by_test.values() for result in (each.baseline, *each.methods.values()))
+    rows = [result.selection for result in results if result.selection]
+    return Findings(title, summary, sections, selections, list(_opening(run, tested, source)), rows)
+
+
+def _opening(run: FinishedRun, tested: Comparisons, source: ScoredSet | None) -> Iterator[str]:
+    margins = {method: tested.against(method, BASELINE) for method in tested.methods}
+    means = {method: statistics.fmean(each.points for each in found.values()) for method, found in margins.items()}
+    best = max(means, key=means.__getitem__)
+    targets = counted(len(margins[best]), "target")
+    yield (
+        f"{best.title} {'transfers best: it ' * (len(means) > 1)}is {abs(means[best]):.2f} points "
+        f"{'below' if means[best] < 0 else 'above'} the baseline, as a mean over {targets}."
+    )
+    yield from opening.noise({test.label: found for test, found in margins[best].items()})
+    if source and (own := _at_home(run, tested, best, source)) and (home := compare_on(run, source)):
+        change = statistics.fmean(each.score.mean() for each in own.values()) - home.baseline.score.mean()
+        yield f"In domain, its selected settings differ by {change:+.2f} points on {source.label}, on average."
+    yield from opening.best_of(len(means))
+
+
+def _at_home(run: FinishedRun, tested: Comparisons, method: MethodInfo, source: ScoredSet) -> dict[ScoredSet, Result]:
+    """For each other target, the in-domain result of the setting that was selected for it."""
+    results = {}
+    for test, each in tested.by_test.items():
+        own = each.methods.get(method)
+        if test != source and own and own.selection and (members := run.scored_on(source, own.selection.members)):
+            results[test] = Result.of(run, Selection(method.title, members, source))
+    return results
 
 
 def _verdicts(tested: Comparisons) -> Iterator[Finding]:
@@ -156,11 +187,7 @@ def _in_domain(
     if home is None or not rows:
         return []
     for method in tested.methods:
-        systems = {}
-        for test in rows:
-            own = tested.by_test[test].methods.get(method)
-            if own and own.selection and (members := run.scored_on(source, own.selection.members)):
-                systems[test] = Result.of(run, Selection(method.title, members, source))
+        systems = _at_home(run, tested, method, source)
         found = differences({test: (system, home.baseline) for test, system in systems.items()})
         for test, row in rows.items():
             row += cells.compared(systems.get(test), found.get(test))
