@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 _LONGEST_NAME = 44
+_MOST_ROOMY_COLUMNS = 6
 _POSITIVE, _NEGATIVE = (96, 165, 220), (240, 150, 90)
 
 Fields = Mapping[str, float | str | None]
@@ -132,6 +133,11 @@ class Table:
             return "prose" if any(len(cell.text) > _LONGEST_NAME for cell in cells) else "name"
 
         return [kind([row[index] for row in self.cells]) for index in range(len(self.columns))]
+
+    @functools.cached_property
+    def is_crowded(self) -> bool:
+        """Whether it has so many columns of figures that each must be as narrow as it can be."""
+        return self.kinds.count("number") > _MOST_ROOMY_COLUMNS
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,11 +20,15 @@ def method_rows(run: FinishedRun) -> list[Selection]:
         tuned, variants = [], [[setting] for setting in variants[0]]
     method_keys = [key for key in grouping.swept_keys(run) if key.startswith("method.")]
     shared = grouping.varying_keys(run, [settings[0][0] for settings in variants], [*method_keys, *tuned])
-    by_method, rows = grouping.by_method(run, run.members), []
+    telling = {
+        method: [*grouping.method_keys(run, own), *shared, *grouping.varying_keys(run, own, tuned)]
+        for method, own in grouping.by_method(run, run.members).items()
+    }
+    rows = []
     for settings in variants:
         members = [member for setting in settings for member in setting]
         method = grouping.method_of(run, members[0])
-        keys = [*grouping.method_keys(run, by_method[method]), *shared, *grouping.varying_keys(run, members)]
+        keys = [*telling[method], *grouping.varying_keys(run, members)]
         on = selection_set(run, None, members)
         for test in _sets(run, members):
             if scored := [own for setting in settings if (own := run.scored_on(test, setting))]:

@@ -50,8 +50,8 @@ def test_it_says_what_won_by_how_much_and_at_what_cost(tmp_path):
         lead
         == "Product of experts (alpha 0.5) scores highest on hans:test: 75.00, which is 25.00 points above Baseline."
     )
-    assert noise.startswith("That is more than the noise of seeds and test pairs (corrected p")
-    assert cost == "In domain, it costs 2.50 points on snli:test, within seed noise."
+    assert noise.startswith("That is more than seed noise (corrected p")
+    assert cost == "In domain, it costs 2.50 points on snli:test, which is within noise."
     assert picked == "Product of experts (alpha 0.5) was selected among 2 settings on snli:dev."
     assert all(section.folded for section in report.sections)
 
@@ -108,7 +108,8 @@ def test_a_study_may_supply_the_opening_and_the_rows(tmp_path, monkeypatch):
         return Findings("Mine", opening=["So."], rows=on_every_set(run, Selection("Strong", [6, 7, 8], run.sets[0])))
 
     monkeypatch.setitem(components._REGISTRY, ("study", "mine"), components.Component("study", "mine", Study(study)))
-    assert write_report(folder := swept(tmp_path, config={"report.study": "mine"})).endswith("\n\nSo.")
+    folder = swept(tmp_path, config={"report.study": "mine"})
+    assert write_report(folder).endswith("\n\nSo.")
     rows = [(row["Method"], row["hans:test"]) for row in read_table(folder, "main")]
     assert rows == [("Strong", "90.0"), ("Majority rate", "50.0")]
 

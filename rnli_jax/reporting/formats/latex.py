@@ -35,8 +35,6 @@ _PLAIN, _ACCENTS = (
 _LAST_LATIN = "\u017e"
 # A float cannot break across pages, so a table of more lines than this is a longtable.
 _MOST_LINES_IN_A_FLOAT = 56
-# With more columns of figures, their headings are turned and each deviation goes under its mean.
-_MOST_ROOMY_COLUMNS = 6
 # In characters. TeX does not break a table's cells, nor a word such as a path.
 _LONGEST_LINE, _LONGEST_CROWDED_LINE, _LONGEST_WORD = 44, 24, 24
 # Only a document class defines \thetable.
@@ -58,12 +56,11 @@ def _is_plain(character: str) -> bool:
 
 
 def _escaped(text: str) -> str:
-    """XeLaTeX and LuaLaTeX get every letter. pdfLaTeX would stop at those that it lacks, so it gets their numbers."""
+    """XeLaTeX and LuaLaTeX get every letter. pdfLaTeX would stop at those that it lacks, so it gets question marks."""
     parts = []
     for is_plain, characters in itertools.groupby(printable(text), _is_plain):
         run = "".join(characters)
-        numbers = " ".join(f"U+{ord(each):04X}" for each in run)
-        parts.append(run.translate(_ESCAPES) if is_plain else rf"\ifdefined\Umathchar {run}\else({numbers})\fi{{}}")
+        parts.append(run.translate(_ESCAPES) if is_plain else rf"\ifdefined\Umathchar {run}\else{'?' * len(run)}\fi{{}}")
     return re.sub("-(?=-)", "-{}", "".join(parts))
 
 
@@ -89,11 +86,6 @@ def _alignment(kind: str) -> str:
     return "r" if kind == "number" else "l"
 
 
-def _is_crowded(table: Table) -> bool:
-    has_spreads = any(cell.spread for row in table.cells for cell in row)
-    return table.kinds.count("number") > _MOST_ROOMY_COLUMNS - has_spreads
-
-
 def _cell(cell: Cell, kind: str, crowded: bool) -> str:
     def signed(line: str) -> str:
         return _MINUS.sub("$-$", line) if kind == "number" else line
@@ -105,6 +97,12 @@ def _cell(cell: Cell, kind: str, crowded: bool) -> str:
     if cell.spread and not crowded:
         lines[-1] += rf"\,{small.pop(0)}"
     return _stacked([*lines, *small], _alignment(kind))
+
+
+def _row(table: Table, row: Sequence[Cell]) -> str:
+    """A muted row, such as the majority rate, is set apart by a rule."""
+    entries = " & ".join(_cell(cell, kind, table.is_crowded) for cell, kind in zip(row, table.kinds, strict=True))
+    return r"\midrule " * (row[0].tone == "muted") + entries + r" \\" + r" \addlinespace[3pt]" * table.is_crowded
 
 
 def _header(table: Table, crowded: bool) -> list[str]:
@@ -127,9 +125,9 @@ def _header(table: Table, crowded: bool) -> list[str]:
 
 
 def latex_text(table: Table, origin: str) -> str:
-    alignments, crowded = "".join(map(_alignment, table.kinds)), _is_crowded(table)
+    alignments, crowded = "".join(map(_alignment, table.kinds)), table.is_crowded
     header = _header(table, crowded)
-    body = [" & ".join(map(_cell, row, table.kinds, itertools.repeat(crowded))) + r" \\" for row in table.cells]
+    body = [_row(table, row) for row in table.cells]
     caption = rf"\caption{{{_paragraph(table.title)}}}\label{{tab:{table.name}}}"
     notes = rf"{{\scriptsize\raggedright {_paragraph(' '.join([*table.footnotes, origin]))}\par}}"
     if sum(max(len(cell.lines) for cell in row) for row in table.cells) > _MOST_LINES_IN_A_FLOAT:

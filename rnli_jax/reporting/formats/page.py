@@ -1,6 +1,7 @@
 """A report as one HTML page, which needs no script and no other file."""
 
 import base64
+import re
 from collections.abc import Mapping
 
 import jinja2
@@ -31,6 +32,8 @@ def page_text(report: Report, files: Mapping[str, bytes], folder: str | None) ->
     environment.tests["code"] = lambda element: isinstance(element, Code)
     environment.tests["table"] = lambda element: isinstance(element, Table)
     environment.tests["heat_maps"] = lambda element: isinstance(element, HeatMaps)
+    # A browser does not break a name such as mnli:dev_matched unless it is told where.
+    environment.filters["parts"] = lambda name: re.split("(?<=[:_/#])", name)
     # As an image, a chart shares no ids or styles with the page.
     environment.filters["embedded"] = lambda name: f"data:image/svg+xml;base64,{base64.b64encode(files[name]).decode()}"
     return environment.get_template("page.html").render(report=report, folder=folder, most_rows=MOST_ROWS)

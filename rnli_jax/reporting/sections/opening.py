@@ -76,13 +76,12 @@ def noise(found: Mapping[str, Difference], noun: str = "set") -> Iterator[str]:
         yield _ONE_SEED if found else "An export has no predictions, so that cannot be tested."
     elif len(found) == 1:
         (only,) = found.values()
-        verdict = "more than" if only.significant else "within"
-        yield f"That is {verdict} the noise of seeds and test pairs (corrected {cells.p_text(only.corrected_p)})."
+        yield f"That is {_verdict(only)} (corrected {cells.p_text(only.corrected_p)}, over seeds and test pairs)."
     else:
         wordings = {
             cells.GAIN: "ahead by more than seed noise",
             cells.LOSS: "behind by more than seed noise",
-            cells.NO_DIFFERENCE: "within seed noise",
+            cells.NO_DIFFERENCE: "within noise",
             cells.UNTESTED: "untested, for lack of seeds,",
         }
         names = {
@@ -92,9 +91,14 @@ def noise(found: Mapping[str, Difference], noun: str = "set") -> Iterator[str]:
         yield f"It is {'; '.join(f'{wording} on {named(own, noun)}' for wording, own in names.items() if own)}."
 
 
+def _verdict(found: Difference) -> str:
+    """What is not significant may be so for lack of pairs, and not of seeds."""
+    return "more than seed noise" if found.significant else "within noise"
+
+
 def cost(label: str, found: Difference) -> str:
     """What the system that was just named loses on an in-domain set."""
-    verdict = "" if not found.testable else f", {'more than' if found.significant else 'within'} seed noise"
+    verdict = f", which is {_verdict(found)}" * found.testable
     if found.points < 0:
         return f"In domain, it costs {-found.points:.2f} points on {label}{verdict}."
     return f"In domain, it costs nothing: {found.points:+.2f} points on {label}{verdict}."
@@ -111,7 +115,7 @@ def _runner_up(board: Scoreboard, ranked: Sequence[str], sets: Sequence[ScoredSe
     if second is not other:
         found = _differences(board, best, second)
         tested = [found[test] for test in sets if test in found and found[test].testable]
-        verdict = ", within seed noise" * (bool(tested) and not any(each.significant for each in tested))
+        verdict = ", within noise" * (bool(tested) and not any(each.significant for each in tested))
         yield f"The next best is {ranked[1]}, {_mean(best, sets) - _mean(second, sets):.2f} points behind{verdict}."
 
 
