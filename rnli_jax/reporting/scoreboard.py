@@ -40,7 +40,9 @@ class Scoreboard:
             plain = [each for each in column if grouping.method_of(run, members[each][0]).is_baseline] or column[:1]
             baselines = {tuple(members[each]): each for each in plain}
             for each in (each for each in column if each is not plain[0]):
-                like = members[plain[0]] if each in plain else grouping.most_similar(run, members[each], list(baselines))
+                like = (
+                    members[plain[0]] if each in plain else grouping.most_similar(run, members[each], list(baselines))
+                )
                 pairings.append((each, baselines[tuple(like)]))
         fixed = {each.title for each in chosen if grouping.method_of(run, each.members[0]).is_baseline}
         return cls(list(members), pairings, {each.test for each in chosen if _is_in_domain(run, each)}, len(fixed) == 1)

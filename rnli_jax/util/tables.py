@@ -10,7 +10,9 @@ from rnli_jax.util.wording import printable
 
 # For a pipe or a file, unless COLUMNS is set. No paragraph is wider, since long lines are hard to read.
 _USUAL_WIDTH = 110
-_NARROWEST_WINDOW, _NARROWEST_COLUMN = 30, 20
+_NARROWEST_WINDOW = 30
+# Words may be wrapped more tightly than figures with their intervals.
+_NARROWEST_WORDS, _NARROWEST_FIGURES = 12, 24
 _GAP = "  "
 
 # A cell is one line or several.
@@ -56,7 +58,8 @@ def table(
         [list(map(printable, [cell] if isinstance(cell, str) else cell)) for cell in column]
         for column in zip(*filter(None, [header, *rows]), strict=True)
     ]
-    panels = _panels(columns, keys, window() - indent) if columns else []
+    least = [_least(column, _NARROWEST_WORDS if left else _NARROWEST_FIGURES) for column in columns]
+    panels = _panels(columns, least, keys, window() - indent) if columns else []
     return "\n\n".join("\n".join(_lines(panel, left)) for panel in panels)
 
 
@@ -64,10 +67,10 @@ def _natural(column: _Column) -> int:
     return max((width(line) for cell in column for line in cell), default=0)
 
 
-def _least(column: _Column) -> int:
+def _least(column: _Column, narrowest: int) -> int:
     """The width to which it can be wrapped without breaking a word, or becoming hard to read."""
     words = (width(word) for cell in column for line in cell for word in line.split())
-    return min(_natural(column), max([_NARROWEST_COLUMN, *words]))
+    return min(_natural(column), max([narrowest, *words]))
 
 
 def _total(widths: Sequence[int]) -> int:
@@ -87,8 +90,7 @@ def _fitted(columns: Sequence[_Column], least: Sequence[int], room: int) -> list
     ]
 
 
-def _panels(columns: Sequence[_Column], keys: int, room: int) -> Iterator[list[_Column]]:
-    least = list(map(_least, columns))
+def _panels(columns: Sequence[_Column], least: list[int], keys: int, room: int) -> Iterator[list[_Column]]:
     if _total(least) > room:
         while keys > 1 and _total(least[:keys]) > room * 2 // 3:
             keys -= 1

@@ -22,6 +22,7 @@ from tests.reporting.made_up import (
     answering,
     baselines,
     dataset,
+    flat,
     log_curves,
     make_run,
     method_grid,
@@ -206,4 +207,4 @@ def test_an_unknown_metric_is_refused(tmp_path):
 def test_the_terminal_names_missing_members_briefly():
     assert terminal.results_text({"rows": [], "missing": [0, 1, 2, 9]}) == "No results yet for 4 members: 0-2, 9."
     strided = terminal.results_text({"rows": [], "missing": list(range(0, 2000, 2))})
-    assert strided.endswith("20, 22 and more, which results.json lists.")
+    assert flat(strided).endswith("20, 22 and more, which results.json lists.")

@@ -60,7 +60,9 @@ def _escaped(text: str) -> str:
     parts = []
     for is_plain, characters in itertools.groupby(printable(text), _is_plain):
         run = "".join(characters)
-        parts.append(run.translate(_ESCAPES) if is_plain else rf"\ifdefined\Umathchar {run}\else{'?' * len(run)}\fi{{}}")
+        parts.append(
+            run.translate(_ESCAPES) if is_plain else rf"\ifdefined\Umathchar {run}\else{'?' * len(run)}\fi{{}}"
+        )
     return re.sub("-(?=-)", "-{}", "".join(parts))
 
 
