@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from rnli_jax.methods.reversal import reverse_gradient as reverse_gradient
     from rnli_jax.models.base import PairModel as PairModel
     from rnli_jax.models.base import SharedEncoder as SharedEncoder
+    from rnli_jax.runs.status import status as status
     from rnli_jax.testing import check_component as check_component
 
 # Imported on first use, so that `rnli --help` does not wait for JAX.
@@ -40,6 +41,7 @@ _MODULES = {
     "methods.losses": ["accuracy", "batch_mean", "cross_entropy"],
     "methods.reversal": ["reverse_gradient"],
     "models.base": ["PairModel", "SharedEncoder"],
+    "runs.status": ["status"],
     "testing": ["check_component"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -11,6 +11,7 @@ from rnli_jax.util.errors import UserError
 
 _VERBS = {
     "train": "train a config or a sweep, or resume it (the default verb)",
+    "status": "show how far each member of a run has come, and the time left",
     "evaluate": "score a run, a fine-tuned checkpoint or any system's predictions on labelled data",
     "predict": "label one pair, or each pair of a data set",
     "export": "write one member as a small run folder, or as a checkpoint for transformers",
@@ -37,11 +38,11 @@ def _parser() -> argparse.ArgumentParser:
         verb: choices.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
         for verb, summary in _VERBS.items()
     }
-    train, evaluate, predict, export, report, data, audit, probe, plan = verbs.values()
+    train, status, evaluate, predict, export, report, data, audit, probe, plan = verbs.values()
 
     for verb in (train, plan):
         cli.add_experiment_flags(verb)
-    for verb in (evaluate, predict, export, report, data, audit, probe):
+    for verb in (status, evaluate, predict, export, report, data, audit, probe):
         cli.add_plugin_flag(verb)  # those that run no model ignore it, so that one set of flags serves every verb
     train.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/CONFIG-PRESET)")
     train.add_argument("--shard", metavar="I/N", help="train only share I of N, counting from 0, as one of N jobs")
@@ -50,6 +51,8 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="join the other processes of a TPU pod, a Slurm or MPI job, or the RNLI_COORDINATOR variable",
     )
+
+    status.add_argument("--workdir", required=True, metavar="DIR", help="the run folder")
 
     plan.add_argument(
         "--topology", metavar="NAME", help="GPUs, as h100 or a100:8, or a TPU slice, as v5e:4x4 (default: this machine)"
@@ -114,7 +117,7 @@ def _parser() -> argparse.ArgumentParser:
 
     data.add_argument("spec", nargs="?", metavar="SPEC", help=f"{spec}; without one, the corpora are listed")
     data_output = data.add_mutually_exclusive_group()
-    for verb_or_group in (train, evaluate, predict, audit, probe, plan, data_output):
+    for verb_or_group in (train, status, evaluate, predict, audit, probe, plan, data_output):
         verb_or_group.add_argument("--json", action="store_true", help="print JSON")
     data_output.add_argument("--rows", action="store_true", help="print each pair as a line of JSON")
     data_output.add_argument("--to-tfds", metavar="DIR", help="write it as a dataset in this TFDS data folder")
@@ -134,7 +137,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:
-    """Imports only what the verb needs: `data`, `report` and `audit` start without JAX."""
+    """Imports only what the verb needs: `data`, `status`, `report` and `audit` start without JAX."""
     from rnli_jax.config import components, plugins
     from rnli_jax.data import cache
 

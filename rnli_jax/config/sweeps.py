@@ -84,6 +84,18 @@ def only(sweep: Sequence[Settings], wanted: Sequence[bool]) -> list[dict[str, An
     return kept
 
 
+def with_changes(config: Settings, sweep: Sequence[Settings], changes: Sequence[Settings]) -> tuple[Settings, Sweep]:
+    """A config and its sweep, with some values changed for each member. One that all share goes in the config."""
+    swept = swept_keys(sweep)
+    common = {
+        key: value
+        for key, value in changes[0].items()
+        if key not in swept and all(key in each and each[key] == value for each in changes)
+    }
+    own = ({key: value for key, value in each.items() if key not in common} for each in changes)
+    return {**config, **common}, [{**overrides, **each} for overrides, each in zip(sweep, own, strict=True)]
+
+
 def parent_of(settings: Settings) -> int | None:
     """The member of the same sweep that this one starts from, which `train.init_from` gives as `#INDEX`."""
     text = str(settings.get("train.init_from"))

@@ -26,7 +26,7 @@ def evaluate_and_add(run: StoredRun, datasets: Sequence[Dataset]) -> tuple[list[
     try:
         with run.folder.shared_files():
             changed = [_add(run, *each) for each in scores]
-        results.merge_results(run.folder, run.record)
+        results.merge_results(run.folder)
     except UserError as error:
         console.warn(f"These results are not added to the run. {error}")
         return rows, False

@@ -77,6 +77,7 @@ def _write(run: StoredRun, member: int, folder: RunFolder) -> None:
         provenances=[provenance],
         member_provenances=[0],
         exported=True,
+        grown_at=(),
         components=declarations_of([settings]),
     )
     featurizer = run.featurizer(member).alphabetical()

@@ -5,20 +5,15 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rnli_jax.config.sweeps import parent_of, renumbered
+from rnli_jax.config import sweeps
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.featurizer import OpenSource
 from rnli_jax.data.spec import training_spec
 from rnli_jax.models.featurizers import featurizer_class
-from rnli_jax.runs.record import Record
+from rnli_jax.runs.record import SCORED_KEYS, Record
 from rnli_jax.util import console
 from rnli_jax.util.errors import AbsentData, UserError
 from rnli_jax.util.settings import AUTO, Settings
-
-_ROLES = {"data.select": "select", "data.test": "test"}
-
-# By `data.train`, the sets that came after the run began and that its members are to be scored on, with their roles.
-LateSets = Mapping[str, Sequence[tuple[Dataset, Sequence[str]]]]
 
 
 def _needs(
@@ -28,7 +23,7 @@ def _needs(
     for settings in record.members:
         if not settings["data.skip_absent"]:
             continue
-        for spec in (spec for key in _ROLES for spec in settings[key] if spec != AUTO):
+        for spec in (spec for key in SCORED_KEYS for spec in settings[key] if spec != AUTO):
             yield spec, functools.partial(load, spec)
         if (spec := settings["data.train"]) != record.config["data.train"]:
             yield spec, functools.partial(load, training_spec(spec))
@@ -41,54 +36,26 @@ def _needs(
 def find_absent(
     record: Record, stored: Record | None, load: Callable[[str], Dataset], open_source: OpenSource
 ) -> list[str]:
-    """The SPECs that cannot be had. A stored run checks only those that were absent before."""
+    """The SPECs that cannot be had. Those that a stored run has begun with are never skipped."""
     absent, needs = [], dict(_needs(record, load, open_source))
-    for spec in stored.absent if stored else needs:
+    used = stored.specs if stored else ()
+    for spec in (spec for spec in needs if spec not in used):
         try:
-            needs.get(spec, lambda: None)()
+            needs[spec]()
         except AbsentData as error:
             console.warn(f"skipping {spec}. The same command will add it once it can be had. {error}")
             absent.append(spec)
     return absent
 
 
-def without(record: Record, absent: Sequence[str], stored: Record | None = None) -> Record:
-    """The run without the members and the scored sets that need something absent.
-
-    Whatever the stored run lacked and is now present is late. Late members follow the others, which keep their
-    indices. Late sets are only scored, so they change nothing in training.
-    """
-    late = [*stored.late, *(spec for spec in stored.absent if spec not in absent)] if stored else []
-    arrivals = {spec: turn for turn, spec in enumerate(late, 1)} | dict.fromkeys(absent, never := len(late) + 1)
+def without(record: Record, absent: Sequence[str]) -> Record:
+    """The run without the members and the scored sets that need something absent. It grows once that is there."""
 
     def trimmed(settings: Settings) -> dict[str, Any]:
-        lists = {
-            key: tuple(spec for spec in settings[key] if spec not in arrivals) for key in _ROLES if key in settings
-        }
+        lists = {key: tuple(spec for spec in settings[key] if spec not in absent) for key in SCORED_KEYS & settings.keys()}
         return {**settings, **lists}
 
-    turns: list[int] = []
-    for settings in record.members:
-        own = max(arrivals.get(settings[key], 0) for key in ("data.train", "model.pretrained"))
-        turns.append(own if (parent := parent_of(settings)) is None else max(own, turns[parent]))
-    order = sorted((member for member, turn in enumerate(turns) if turn < never), key=turns.__getitem__)
-    if not order:
+    possible = [each["data.train"] not in absent and each["model.pretrained"] not in absent for each in record.members]
+    if not (sweep := sweeps.only(record.sweep, possible)):
         raise UserError(f"There is nothing to train without {', '.join(absent)}.")
-    indices = {member: index for index, member in enumerate(order)}
-    return dataclasses.replace(
-        record,
-        config=trimmed(record.config),
-        sweep=[trimmed(renumbered(record.sweep[member], indices.__getitem__)) for member in order],
-        absent=list(absent),
-        late=late,
-    )
-
-
-def late_sets(wanted: Record, late: Sequence[str], load: Callable[[str], Dataset]) -> LateSets:
-    """The sets that arrived after the run began. `wanted` is the record before `without` removed them."""
-    roles: dict[str, dict[str, set[str]]] = {}
-    for settings in wanted.members if late else ():
-        for key, role in _ROLES.items():
-            for spec in (spec for spec in settings[key] if spec in late):
-                roles.setdefault(settings["data.train"], {}).setdefault(spec, set()).add(role)
-    return {train: [(load(spec), sorted(own[spec])) for spec in own] for train, own in roles.items()}
+    return dataclasses.replace(record, config=trimmed(record.config), sweep=list(map(trimmed, sweep)), absent=absent)

@@ -13,6 +13,7 @@ from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.training.schedule import planned_steps
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
+from rnli_jax.util.wording import duration
 
 _WORTH_A_WARNING = 3600.0  # seconds
 _SURELY_QUICK = 1e13  # operations: minutes on any CPU, so not worth measuring for
@@ -41,13 +42,6 @@ def product_rate(size: int = 1024, repeats: int = 5) -> float:
         multiply(matrix, matrix).block_until_ready()
         seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"
 
 
 def warn_if_long_on_cpu(members: Sequence[tuple[Settings, Dataset]]) -> None:

@@ -1,6 +1,7 @@
 """A pretrained encoder gets the schedule that suits its width, wherever the user has not chosen one."""
 
 import dataclasses
+from collections.abc import Container
 from typing import Any
 
 from rnli_jax.config import components, sweeps
@@ -11,7 +12,9 @@ from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
 
 
-def with_schedules(record: Record, open_source: OpenSource) -> Record:
+def with_schedules(record: Record, open_source: OpenSource, settled: Container[int] = ()) -> Record:
+    """The members in `settled` keep the schedules that they have."""
+
     def changes(settings: Settings) -> dict[str, Any]:
         model, method, *_ = components.used_by(settings)
         if not (schedules := model.value.schedules_by_width(settings)):
@@ -21,14 +24,8 @@ def with_schedules(record: Record, open_source: OpenSource) -> Record:
         kept = {key for key in schedule if (model.name, key) in record.chosen} | set(method.values(settings["preset"]))
         return {key: value for key, value in schedule.items() if key not in kept and value != settings[key]}
 
-    own = list(map(changes, record.members))
+    own = [{} if index in settled else changes(settings) for index, settings in enumerate(record.members)]
     for text in dict.fromkeys(map(sweeps.describe, filter(None, own))):
         console.note(f"The encoder is pretrained, so it is fine-tuned with {text}")
-    swept = sweeps.swept_keys(record.sweep)
-    common = {key: value for key, value in own[0].items() if all(each.get(key) == value for each in own)}
-    common = {key: value for key, value in common.items() if key not in swept}
-    sweep = [
-        {**overrides, **{key: value for key, value in each.items() if key not in common}}
-        for overrides, each in zip(record.sweep, own, strict=True)
-    ]
-    return dataclasses.replace(record, config={**record.config, **common}, sweep=sweep)
+    config, sweep = sweeps.with_changes(record.config, record.sweep, own)
+    return dataclasses.replace(record, config=config, sweep=sweep)

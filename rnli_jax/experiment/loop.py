@@ -36,12 +36,14 @@ def train_block(
     place: BlockFolder,
     labels: Sequence[str],
     warm_start: Callable[[Any], Any] | None = None,
+    on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> tuple[Progress, Any]:
     """Trains from the latest checkpoint to the end, and returns each member's kept weights: its best or last.
 
     Args:
         labels: What to call each member in messages.
         warm_start: Turns freshly drawn weights into those to start from.
+        on_progress: Is called after each dispatch and each evaluation.
     """
     with deferred_signals() as stop:
         like = abstract_state(block) if checkpoints.has_any(place.checkpoints) else None
@@ -51,7 +53,8 @@ def train_block(
             console.note(f"resuming from step {step}")
         log = MetricsLog(folder, place.members, step)
         with contextlib.closing(checkpoints.Saver(place.checkpoints, snapshot.state.params, step)) as saver:
-            _Loop(block, dev, snapshot, saver, log, stop, dict(zip(place.members, labels, strict=True))).run()
+            named = dict(zip(place.members, labels, strict=True))
+            _Loop(block, dev, snapshot, saver, log, stop, named, on_progress).run()
         if stop.is_due():
             if step := snapshot.progress.step:
                 console.note(f"saved step {step}; run the same command to resume")
@@ -70,8 +73,9 @@ class _Loop:
         log: MetricsLog,
         stop: StopRequest,
         labels: dict[int, str],
+        on_progress: Callable[[Progress], None],
     ) -> None:
-        self._block, self._dev, self._snapshot = block, dev, snapshot
+        self._block, self._dev, self._snapshot, self._on_progress = block, dev, snapshot, on_progress
         self._saver, self._log, self._stop, self._labels = saver, log, stop, labels
         self._epoch_steps = block.batcher.steps_per_epoch
         self._batches, self._dispatcher = block.batcher.batches(self._step), Dispatcher(block)
@@ -88,6 +92,7 @@ class _Loop:
 
     def _update(self, **changes: Any) -> None:
         self._snapshot.progress = dataclasses.replace(self._snapshot.progress, **changes)
+        self._on_progress(self._snapshot.progress)
 
     def run(self) -> None:
         """Returns at the end of training or on a stop request, with a save of the last step under way."""

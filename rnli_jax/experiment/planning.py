@@ -4,6 +4,7 @@ import collections
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any
 
 from rnli_jax.config.components import traced_keys
@@ -22,26 +23,32 @@ def group(members: Sequence[Settings], indices: Iterable[int]) -> list[list[int]
     return list(groups.values())
 
 
-def shard_numbers(members: Sequence[Settings], totals: Iterable[int]) -> Iterator[list[int]]:
+def shard_numbers(
+    members: Sequence[Settings], totals: Iterable[int], grown_at: Sequence[int] = ()
+) -> Iterator[list[int]]:
     """For each number of shards, each member's shard.
 
     Shares cut across as few groups as they can, so that each job compiles few programs. A member that starts from
-    another's weights goes wherever that one does.
+    another's weights goes wherever that one does. Each addition to a sweep is shared out on its own, so that every job
+    gets some of it, and no member passes from a job that is still running to another.
     """
     roots: list[int] = []
     for index, parent in enumerate(map(parent_of, members)):
         roots.append(index if parent is None else roots[parent])
-    sizes, twice_middles, before = collections.Counter(roots), {}, 0
-    for index in itertools.chain.from_iterable(group(members, sizes)):
-        twice_middles[index] = 2 * before + sizes[index] - 1
-        before += sizes[index]
+    middles: dict[int, Fraction] = {}
+    for start, end in itertools.pairwise([0, *grown_at, len(members)]):
+        sizes, before = collections.Counter(root for root in roots[start:end] if root >= start), 0
+        whole = sizes.total()
+        for index in itertools.chain.from_iterable(group(members, sizes)):
+            middles[index] = Fraction(2 * before + sizes[index] - 1, 2 * whole)
+            before += sizes[index]
     for total in totals:
-        yield [twice_middles[root] * total // (2 * len(members)) for root in roots]
+        yield [middles[root].numerator * total // middles[root].denominator for root in roots]
 
 
-def share(members: Sequence[Settings], shard: Shard) -> list[int]:
+def share(members: Sequence[Settings], shard: Shard, grown_at: Sequence[int] = ()) -> list[int]:
     """A shard's members."""
-    (numbers,) = shard_numbers(members, [shard.total])
+    (numbers,) = shard_numbers(members, [shard.total], grown_at)
     return [index for index, number in enumerate(numbers) if number == shard.number]
 
 

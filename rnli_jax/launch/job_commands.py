@@ -19,7 +19,7 @@ def progress(folder: RunFolder, shard: Shard) -> list[tuple[int, int, bool]]:
         record, blocks = folder.find_record(), folder.blocks()
     if record is None:
         return []
-    mine = set(planning.share(record.members, shard))
+    mine = set(planning.share(record.members, shard, record.grown_at))
     saved = []
     for block in blocks:
         if block.members[0] in mine:
@@ -34,7 +34,7 @@ def report(folder: RunFolder) -> int:
     record = folder.find_record()
     if record is None:
         raise UserError("No shard began to train. Their logs say why.")
-    missing = results.merge_results(folder, record)["missing"]  # a shard that was killed may not have merged its own
+    missing = results.merge_results(folder)["missing"]  # a shard that was killed may not have merged its own
     status = rnli.main(["report", f"--workdir={folder}"])
     if missing:
         console.note(

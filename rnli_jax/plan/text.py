@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from rnli_jax.experiment.estimate import duration
+from rnli_jax.util.wording import duration
 from rnli_jax.plan.summary import Json
 from rnli_jax.reporting import terminal
 from rnli_jax.util.wording import counted, value_text

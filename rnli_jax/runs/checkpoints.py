@@ -1,4 +1,4 @@
-"""Orbax checkpoints of a block. This is the only module that knows Orbax.
+"""Orbax checkpoints of a block. This is the only module that imports Orbax.
 
 A checkpoint is one folder, named after its step. On a disk it gets that name once it is whole; in a bucket, it gets a
 marker. Its parts are trees of arrays that lead with the member axis: `weights`, `trainer` (the rest of the train
@@ -30,6 +30,7 @@ from orbax.checkpoint import v1 as ocp
 from rnli_jax import storage
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.parallel.mesh import fetch
+from rnli_jax.runs.saved_steps import newest_first
 from rnli_jax.storage import Location, retention
 from rnli_jax.training.progress import Progress
 from rnli_jax.util import console
@@ -45,7 +46,6 @@ _CHUNK_BYTES = 16 << 20
 # A checkpoint holds at most the weights, two moments and the best weights, in at most three parts.
 _COPIES_OF_WEIGHTS, _PARTS = 4, 3
 _SHARE_OF_HOST = 0.5  # of its free memory, for the copy that is written in the background
-_COMMIT_MARKER = "commit_success.txt"
 # Each process writes a database of its own for each part. Orbax then merges their indexes into the part's manifest.
 _OWN_DATABASES, _MANIFEST = "ocdbt.process_*", "manifest.ocdbt"
 
@@ -204,15 +204,8 @@ def whole_step(checkpoint: Checkpoint) -> int:
     return checkpoint.progress.step
 
 
-def _newest_first(directory: Location) -> list[Location]:
-    paths = [path for path in directory.glob("*") if path.name.isdecimal()]
-    if storage.in_bucket(directory):
-        paths = [path for path in paths if (path / _COMMIT_MARKER).is_file()]
-    return sorted(paths, key=lambda path: int(path.name), reverse=True)
-
-
 def has_any(directory: Location) -> bool:
-    return bool(_newest_first(directory))
+    return bool(newest_first(directory))
 
 
 def _attempt(path: Location, read: Callable[[Checkpoint], _T]) -> tuple[_T | None, str | None]:
@@ -230,7 +223,7 @@ def _attempt(path: Location, read: Callable[[Checkpoint], _T]) -> tuple[_T | Non
 def read_latest(directory: Location, read: Callable[[Checkpoint], _T]) -> _T | None:
     """Returns `read(checkpoint)` for the newest readable checkpoint, or None if there has been no checkpoint."""
     faults: list[str] = []
-    for path in _newest_first(directory):
+    for path in newest_first(directory):
         result, fault = _attempt(path, read)
         if fault:  # Orbax's errors do not tell damage from a refusal or a transient error
             processes.together(functools.partial(storage.check_readable, path))
@@ -260,7 +253,7 @@ class Saver:
 
         def set_aside() -> None:
             with storage.reporting_write_faults(directory):
-                for path in _newest_first(directory):
+                for path in newest_first(directory):
                     if int(path.name) > latest_step:
                         storage.rename_folder(path, f"damaged-{path.name}-{uuid.uuid4().hex[:6]}")
 

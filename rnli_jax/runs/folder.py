@@ -91,6 +91,12 @@ class RunFolder:
     def events(self, member: int) -> Location:
         return self.path / "tensorboard" / f"member-{member}"
 
+    def heartbeat(self, shard: Shard) -> Location:
+        return self.path / _LOCKS / f"job-{shard.number}-of-{shard.total}.json"
+
+    def heartbeats(self) -> list[Location]:
+        return list((self.path / _LOCKS).glob("job-*.json"))
+
     def vocabulary(self, provenance: Provenance) -> Location:
         return self.path / "vocabularies" / provenance.digest
 

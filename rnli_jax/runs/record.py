@@ -17,10 +17,12 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.runs.declarations import UNRECORDED, Declaration, Declarations, declarations_of
 from rnli_jax.util.settings import Settings
-from rnli_jax.util.wording import ranges
+from rnli_jax.util.wording import as_list, ranges
 
 # Their values say where data is. The data itself is compared instead, so it may move.
 LOCATION_KEYS = ("data.train", "data.dev", "data.select", "data.test", "data.vectors", "model.pretrained")
+# The lists of sets that are only scored, and the role of each.
+SCORED_KEYS = {"data.select": "select", "data.test": "test"}
 _MOST_NAMED = 3
 _LIBRARIES = ("rnli-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -83,7 +85,7 @@ class Record:
 
     Attributes:
         absent: The SPECs that `data.skip_absent` has taken out of the config and the sweep.
-        late: Those that it took out at first, and that came later, in that order.
+        grown_at: The first member of each later addition to the sweep.
         machine: What the run was started on.
         precisions: What a value of `model.precision` stands for in this run, where that is another value.
         revision: Of the defaults and of how data is cut. It is 0 for a run of commit 14bc65c, and 1 until
@@ -101,7 +103,7 @@ class Record:
     absent: Sequence[str] = ()
     machine: str = ""
     precisions: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    late: Sequence[str] = ()
+    grown_at: Sequence[int] = ()
     revision: int = 2
     components: Declarations = dataclasses.field(default_factory=lambda: UNRECORDED)
     pinned: frozenset[str] = frozenset()
@@ -118,7 +120,7 @@ class Record:
         return self.components.get(kind, {}).get(name) or Declaration(name)
 
     @functools.cached_property
-    def _as_given(self) -> list[dict[str, Any]]:
+    def as_given(self) -> list[dict[str, Any]]:
         return sweeps.member_settings(self.config, self.sweep)
 
     @functools.cached_property
@@ -126,12 +128,17 @@ class Record:
         """Each member's settings, with the precision that it is trained in."""
         return [
             {**each, "model.precision": self.precisions.get(each["model.precision"], each["model.precision"])}
-            for each in self._as_given
+            for each in self.as_given
         ]
 
     @functools.cached_property
     def names(self) -> list[dict[str, Any]]:
-        return sweeps.member_names(self._as_given, self.sweep)
+        return sweeps.member_names(self.as_given, self.sweep)
+
+    @functools.cached_property
+    def specs(self) -> set[str]:
+        """All the data, vectors and pretrained models that its members name."""
+        return {spec for each in self.members for key in LOCATION_KEYS for spec in as_list(each[key])}
 
     @property
     def identity(self) -> list[Any]:
@@ -193,7 +200,7 @@ class Record:
             content["absent"],
             content["machine"],
             content["precisions"] if "precisions" in content else _first_precisions(config, sweep),
-            content.get("late", ()),
+            content.get("grown_at", ()),
             content.get("revision", 0),
             {kind: {name: Declaration(**each[name]) for name in each} for kind, each in components.items()}
             or UNRECORDED,

@@ -1,5 +1,6 @@
 """`results.json`: one row for each member and each scored set."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,20 +48,34 @@ def finished_members(folder: RunFolder, record: Record) -> set[int]:
     return {member for block, _ in _finished_blocks(folder, record) for member in block.members}
 
 
-def added_rows(folder: RunFolder, block: BlockFolder) -> list[Row]:
-    """A row for each set that `rnli evaluate` added to the block, or to the run if the block has no results."""
+def added_rows(folder: RunFolder, block: BlockFolder, record: Record) -> list[Row]:
+    """A row for each set that was added after the run began, to the block or else to the members like its own."""
+
+    def is_added(row: Row) -> bool:
+        if ADDED in row["roles"]:
+            return True
+        member, own = row["index"], record.members[block.members[0]]["data.train"]
+        if member >= len(record.members) or record.members[member]["data.train"] != own:
+            return False
+        configured = itertools.chain(*record.provenance(member).sets.values())
+        return not any(each["name"] == row["data"] or each["fingerprint"] == row["fingerprint"] for each in configured)
+
     stored = _find_whole(block.results, "rows") or _find_whole(folder.results, "rows")
-    rows = [row for row in stored["rows"] if ADDED in row["roles"]] if stored else []
-    return list({row["data"]: row for row in rows}.values())
+    return list({row["data"]: row for row in stored["rows"] if is_added(row)}.values()) if stored else []
 
 
-def merge_results(folder: RunFolder, record: Record) -> dict[str, Any]:
-    """Gathers the rows of every finished block, whichever job ran it, into `results.json`."""
+def merge_results(folder: RunFolder, unwritten: Record | None = None) -> dict[str, Any]:
+    """Gathers the rows of every finished block, whichever job ran it, into `results.json`.
+
+    Args:
+        unwritten: The record of a folder that has none yet. Any other is read afresh, since the sweep may have grown.
+    """
     results: dict[str, Any] = {}
 
     def gather() -> dict[str, Any]:
+        record = unwritten or folder.read_record()
         rows = [row for _, stored in _finished_blocks(folder, record) for row in stored["rows"]]
-        rows = [{**row, "member": record.names[row["index"]]} for row in rows]  # late members may have added keys
+        rows = [{**row, "member": record.names[row["index"]]} for row in rows]  # later members may have added keys
         results.update(as_results(rows, sorted(set(range(len(record.sweep))) - {row["index"] for row in rows})))
         return results
 

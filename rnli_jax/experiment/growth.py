@@ -1,0 +1,139 @@
+"""Lays a command's sweep over the one that its folder holds.
+
+Every stored member stays, with its index, whether the command names it or not. New members follow. A set that a
+stored member did not begin with is *late*: it is only scored, so that it changes nothing in training.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rnli_jax.config.components import all_keys
+from rnli_jax.config.keys import FREE
+from rnli_jax.config.sweeps import renumbered
+from rnli_jax.experiment import same_run
+from rnli_jax.experiment.matching import EPOCHS, idle_keys, locations, match
+from rnli_jax.experiment.stored_data import UnreadData
+from rnli_jax.runs.declarations import declarations_of
+from rnli_jax.runs.migrations import as_started
+from rnli_jax.runs.record import LOCATION_KEYS, SCORED_KEYS, Record
+from rnli_jax.util.errors import UserError
+from rnli_jax.util.settings import AUTO, Settings
+
+# By `data.train`, then by one of `SCORED_KEYS`.
+LateSpecs = Mapping[str, Mapping[str, Sequence[str]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Growth:
+    """`record` is the folder's whole sweep, and `named` are those of its members that the command asks for."""
+
+    record: Record
+    named: Sequence[int]
+    late: LateSpecs = dataclasses.field(default_factory=dict)
+
+
+def grow(stored: Record, wanted: Record, data: UnreadData, folder: object) -> Growth:
+    """Raises a `UserError` if the command is more likely a mistake than an addition."""
+    same_run.check_resumable(stored, folder)
+    wanted = as_started(wanted, stored)
+    defaults = {name: key.default for name, key in all_keys().items() if name in wanted.config}
+    stored = dataclasses.replace(stored, config={**defaults, **stored.config})  # a key may be newer than the run
+
+    def without_late_sets(member: int, settings: Settings) -> Settings:
+        old, has_set = stored.members[member], functools.partial(data.has_set, member)
+        return {**settings, **{key: _begun_with(old[key], settings[key], key, has_set) for key in SCORED_KEYS}}
+
+    def has_same_data(member: int, settings: Settings) -> bool:
+        settings = without_late_sets(member, settings)
+        return locations(settings) == locations(stored.members[member]) or not data.difference(member, settings)
+
+    if not (found := match(stored.members, wanted.members, has_same_data)):
+        raise _nothing_in_common(stored, wanted.members[0], data, folder)
+    new = [index for index in range(len(wanted.sweep)) if index not in found]
+    places = found | {index: place for place, index in enumerate(new, len(stored.sweep))}
+
+    # Members with the same training data train on the same pairs, so a set that is late for one is late for all.
+    lists = {
+        (wanted.members[index]["data.train"], key, wanted.members[index][key]): begun[key]
+        for index, member in found.items()
+        for begun in [without_late_sets(member, wanted.members[index])]
+        for key in SCORED_KEYS
+    }
+
+    def placed(index: int) -> Settings:
+        settings = renumbered(wanted.as_given[index], places.__getitem__)
+        return settings | {key: lists.get((settings["data.train"], key, settings[key]), settings[key]) for key in SCORED_KEYS}
+
+    record = _joined(stored, wanted, {place: placed(index) for index, place in places.items()}, places)
+    same_run.check_lengths(stored.members, record.members, folder)
+    _check_no_changed_flag(record, wanted, set(range(len(stored.sweep))) - set(found.values()), new, folder)
+    late: dict[str, dict[str, list[str]]] = {}
+    for (train, key, specs), begun in lists.items():
+        for spec in (spec for spec in specs if spec not in begun):
+            late.setdefault(train, {}).setdefault(key, []).append(spec)
+    return Growth(record, sorted(places.values()), late)
+
+
+def _begun_with(old: Sequence[str], new: Sequence[str], key: str, has_set: Any) -> Sequence[str]:
+    """The SPECs in `new` that stand for a stored member's. `auto` may hold pairs out, so it is never late."""
+    if set(old) <= set(new) and (AUTO in old) == (AUTO in new):
+        return old
+    return tuple(spec for spec in new if spec == AUTO or spec in old or has_set(key, spec))
+
+
+def _joined(stored: Record, wanted: Record, named: Mapping[int, Settings], places: Mapping[int, int]) -> Record:
+    """The whole sweep. What the command has moved, or changed to no effect, changes for the unnamed members too."""
+    olds, size = stored.as_given, len(stored.sweep)
+    changes = {
+        (key, olds[member][key]): value
+        for member, settings in named.items()
+        for key, value in settings.items()
+        if member < size and value != olds[member][key]
+    }
+
+    def updated(settings: Settings, keys: Sequence[str]) -> dict[str, Any]:
+        return {key: changes.get((key, value), value) if key in keys else value for key, value in settings.items()}
+
+    config = updated(stored.config, list(stored.config)) | {key: wanted.config[key] for key in FREE}
+    swept = dict(enumerate(stored.sweep)) | {place: wanted.sweep[i] for i, place in places.items() if place >= size}
+
+    def overrides(member: int) -> dict[str, Any]:
+        settings = named.get(member) or updated(olds[member], [*idle_keys(olds[member]), *LOCATION_KEYS])
+        settings = {**config, **settings}
+        return {key: settings[key] for key in (*swept[member], *(key for key in config if settings[key] != config[key]))}
+
+    sweep = list(map(overrides, range(len(swept))))
+    return dataclasses.replace(
+        wanted,
+        config=config,
+        sweep=sweep,
+        absent=list(dict.fromkeys([*(spec for spec in stored.absent if spec not in wanted.specs), *wanted.absent])),
+        grown_at=[*stored.grown_at, *([size] if len(sweep) > size else [])],
+        components=declarations_of({**config, **each} for each in sweep),
+    )
+
+
+def _nothing_in_common(stored: Record, new: Settings, data: UnreadData, folder: object) -> UserError:
+    """Names what sets a wanted member apart from the stored one that is most like it."""
+    keys = sorted((key for key in new if key not in idle_keys(new)), key=lambda key: key in LOCATION_KEYS)
+    differing = [[key for key in keys if old[key] != new[key]] for old in stored.members]
+    member = min(range(len(differing)), key=lambda index: len(differing[index]))
+    key, which = differing[member][0], f" (member {member})" * (len(differing) > 1)
+    if key in LOCATION_KEYS and (difference := data.difference(member, new)):
+        return same_run.refusal(folder, difference + which, difference.partition(" ")[0])
+    return same_run.refusal(folder, same_run.change(key, stored.members[member][key], new[key]) + which, key)
+
+
+def _check_no_changed_flag(record: Record, wanted: Record, unnamed: set[int], new: Sequence[int], folder: object) -> None:
+    """Refuses a plain setting that leaves stored members out and brings others, though some members do not read it."""
+
+    def reads(run: Record, member: int, key: str) -> bool:
+        return key not in run.sweep[member] and key not in idle_keys(run.members[member])
+
+    olds = record.as_given[: len(record.sweep) - len(new)]
+    for key, value in wanted.config.items():
+        is_novel = unnamed and key not in SCORED_KEYS and all(old[key] != value for old in olds)
+        if is_novel and any(reads(record, each, key) for each in unnamed) and any(reads(wanted, each, key) for each in new):
+            raise same_run.refusal(folder, same_run.change(key, record.config[key], value), key)
