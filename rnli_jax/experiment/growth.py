@@ -6,7 +6,7 @@ stored member did not begin with is *late*: it is only scored, so that it change
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from rnli_jax.config.components import all_keys
@@ -37,8 +37,8 @@ class Growth:
 def grow(stored: Record, wanted: Record, data: UnreadData, folder: object) -> Growth:
     """Raises a `UserError` if the command is more likely a mistake than an addition."""
     same_run.check_resumable(stored, folder)
-    wanted = as_started(wanted, stored)
-    defaults = {name: key.default for name, key in all_keys().items() if name in wanted.config}
+    wanted, keys = as_started(wanted, stored), all_keys()
+    defaults = {name: keys[name].default for name in wanted.config}
     stored = dataclasses.replace(stored, config={**defaults, **stored.config})  # a key may be newer than the run
 
     def without_late_sets(member: int, settings: Settings) -> Settings:
@@ -68,7 +68,9 @@ def grow(stored: Record, wanted: Record, data: UnreadData, folder: object) -> Gr
 
     record = _joined(stored, wanted, {place: placed(index) for index, place in places.items()}, places)
     same_run.check_lengths(stored.members, record.members, folder)
-    _check_no_changed_flag(record, wanted, set(range(len(stored.sweep))) - set(found.values()), new, folder)
+    unnamed = set(range(len(stored.sweep))).difference(found.values())
+    if key := _changed_flag(stored, wanted, unnamed, new, record):
+        raise same_run.refusal(folder, same_run.change(key, stored.config[key], wanted.config[key]), key)
     late: dict[str, dict[str, list[str]]] = {}
     for (train, key, specs), begun in lists.items():
         for spec in (spec for spec in specs if spec not in begun):
@@ -76,7 +78,7 @@ def grow(stored: Record, wanted: Record, data: UnreadData, folder: object) -> Gr
     return Growth(record, sorted(places.values()), late)
 
 
-def _begun_with(old: Sequence[str], new: Sequence[str], key: str, has_set: Any) -> Sequence[str]:
+def _begun_with(old: Sequence[str], new: Sequence[str], key: str, has_set: Callable[[str, str], bool]) -> Sequence[str]:
     """The SPECs in `new` that stand for a stored member's. `auto` may hold pairs out, so it is never late."""
     if set(old) <= set(new) and (AUTO in old) == (AUTO in new):
         return old
@@ -86,23 +88,31 @@ def _begun_with(old: Sequence[str], new: Sequence[str], key: str, has_set: Any) 
 def _joined(stored: Record, wanted: Record, named: Mapping[int, Settings], places: Mapping[int, int]) -> Record:
     """The whole sweep. What the command has moved, or changed to no effect, changes for the unnamed members too."""
     olds, size = stored.as_given, len(stored.sweep)
+
+    def scope(settings: Settings, key: str) -> tuple[Any, ...]:
+        """A change holds for the members that agree on this. What `auto` means depends on the training set."""
+        train = settings["data.train"] if key in ("data.dev", *SCORED_KEYS) else None
+        return key, settings[key], key in idle_keys(settings), train
+
     changes = {
-        (key, olds[member][key]): value
+        scope(olds[member], key): value
         for member, settings in named.items()
         for key, value in settings.items()
         if member < size and value != olds[member][key]
     }
-
-    def updated(settings: Settings, keys: Sequence[str]) -> dict[str, Any]:
-        return {key: changes.get((key, value), value) if key in keys else value for key, value in settings.items()}
-
-    config = updated(stored.config, list(stored.config)) | {key: wanted.config[key] for key in FREE}
+    replaced = {(key, old): value for (key, old, *_), value in changes.items()}
+    config = {key: replaced.get((key, value), value) for key, value in stored.config.items()}
+    config |= {key: wanted.config[key] for key in FREE}
     swept = dict(enumerate(stored.sweep)) | {place: wanted.sweep[i] for i, place in places.items() if place >= size}
 
+    def unnamed(old: Settings) -> dict[str, Any]:
+        keys = (key for key in old if (key, old[key]) in replaced and key != EPOCHS)
+        return {**old, **{key: changes.get(scope(old, key), old[key]) for key in keys}}
+
     def overrides(member: int) -> dict[str, Any]:
-        settings = named.get(member) or updated(olds[member], [*idle_keys(olds[member]), *LOCATION_KEYS])
-        settings = {**config, **settings}
-        return {key: settings[key] for key in (*swept[member], *(key for key in config if settings[key] != config[key]))}
+        settings = {**config, **(named.get(member) or unnamed(olds[member]))}
+        differing = (key for key in config if settings[key] != config[key])
+        return {key: settings[key] for key in (*swept[member], *differing)}
 
     sweep = list(map(overrides, range(len(swept))))
     return dataclasses.replace(
@@ -126,14 +136,15 @@ def _nothing_in_common(stored: Record, new: Settings, data: UnreadData, folder: 
     return same_run.refusal(folder, same_run.change(key, stored.members[member][key], new[key]) + which, key)
 
 
-def _check_no_changed_flag(record: Record, wanted: Record, unnamed: set[int], new: Sequence[int], folder: object) -> None:
-    """Refuses a plain setting that leaves stored members out and brings others, though some members do not read it."""
+def _changed_flag(
+    stored: Record, wanted: Record, unnamed: Collection[int], new: Collection[int], joined: Record
+) -> str | None:
+    """An unswept key whose new value replaces some members with others. Those in common only do not read it."""
 
-    def reads(run: Record, member: int, key: str) -> bool:
-        return key not in run.sweep[member] and key not in idle_keys(run.members[member])
+    def any_reads(run: Record, members: Collection[int], key: str) -> bool:
+        return any(key not in run.sweep[each] and key not in idle_keys(run.members[each]) for each in members)
 
-    olds = record.as_given[: len(record.sweep) - len(new)]
-    for key, value in wanted.config.items():
-        is_novel = unnamed and key not in SCORED_KEYS and all(old[key] != value for old in olds)
-        if is_novel and any(reads(record, each, key) for each in unnamed) and any(reads(wanted, each, key) for each in new):
-            raise same_run.refusal(folder, same_run.change(key, record.config[key], value), key)
+    olds = joined.as_given[: len(stored.sweep)]
+    novel = (key for key, value in wanted.config.items() if all(old[key] != value for old in olds))
+    changed = (key for key in novel if any_reads(stored, unnamed, key) and any_reads(wanted, new, key))
+    return next((key for key in changed if key not in SCORED_KEYS), None)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rnli_jax.config import components
-from rnli_jax.config.keys import FREE
+from rnli_jax.config.keys import FREE, KEYS
 from rnli_jax.config.sweeps import parent_of, renumbered
+from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.record import LOCATION_KEYS
 from rnli_jax.util.settings import Settings
 
@@ -16,13 +17,14 @@ EPOCHS = "train.epochs"
 def idle_keys(settings: Settings) -> frozenset[str]:
     """The keys that change nothing of what a member computes: the free ones, and those of other components."""
     used = frozenset(key for each in components.used_by(settings) for key in each.keys)
-    return _idle(used, frozenset(settings))
+    return _idle(frozenset(settings), used, featurizer_class(settings).source_key)
 
 
 @functools.cache
-def _idle(used: frozenset[str], keys: frozenset[str]) -> frozenset[str]:
-    declared = keys.intersection(key for each in components.registered() for key in each.keys)
-    return (declared - used).union(FREE, ["data.skip_absent"])
+def _idle(keys: frozenset[str], used: frozenset[str], source_key: str) -> frozenset[str]:
+    owned = {key for key in keys if key not in KEYS or key.startswith("method.")} - {"method.name"}
+    sources = {"data.vectors", "model.pretrained"} - {source_key}
+    return frozenset({*FREE, "data.skip_absent", *sources, *(owned - used)})
 
 
 def _signature(settings: Settings) -> frozenset[tuple[str, Any]]:
@@ -32,7 +34,8 @@ def _signature(settings: Settings) -> frozenset[tuple[str, Any]]:
 
 
 def locations(settings: Settings) -> tuple[Any, ...]:
-    return tuple(settings[key] for key in LOCATION_KEYS)
+    idle = idle_keys(settings)
+    return tuple(settings[key] for key in LOCATION_KEYS if key not in idle)
 
 
 def match(

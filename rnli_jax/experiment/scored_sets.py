@@ -1,18 +1,21 @@
 """The sets that a block is scored on when its training ends, and whether its stored scores are whole."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.labels import check_labels
 from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, unseen_part
-from rnli_jax.experiment.absent import LateSets
+from rnli_jax.data.own_splits import own_part
+from rnli_jax.experiment.growth import Growth
+from rnli_jax.experiment.stored_data import SPLITS
 from rnli_jax.parallel import processes
 from rnli_jax.runs import predictions, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
-from rnli_jax.runs.record import Record
+from rnli_jax.runs.record import SCORED_KEYS, Record
 from rnli_jax.util import console
 
 
@@ -24,40 +27,61 @@ class SetToScore(NamedTuple):
 
 @dataclasses.dataclass
 class ScoredSets:
-    """`inputs` has an entry for each of the record's provenances."""
+    """`inputs` and `late` have an entry for each of the record's provenances."""
 
     record: Record
     inputs: Sequence[Inputs]
-    late: LateSets
+    late: Sequence[Sequence[SetToScore]]
     folder: RunFolder
     _whole: set[str] = dataclasses.field(default_factory=set)
 
-    def __post_init__(self) -> None:
+    @classmethod
+    def load(
+        cls, growth: Growth, inputs: Sequence[Inputs], folder: RunFolder, load: Callable[[str], Dataset]
+    ) -> "ScoredSets":
         """Refuses a late set with other labels before any training, as the configured ones have been."""
-        for number, settings in zip(self.record.member_provenances, self.record.members, strict=True):
-            for dataset, _ in self.late.get(settings["data.train"], ()):
-                check_labels(self.inputs[number].classes, dataset)
+        record = growth.record
+
+        @functools.cache
+        def unseen(spec: str, key: str) -> tuple[Dataset, Overlap]:
+            return unseen_part(own_part(load(spec), SPLITS[key]), _seen(inputs))
+
+        def late(number: int) -> Iterator[SetToScore]:
+            settings = record.members[record.member_provenances.index(number)]
+            for key, specs in growth.late.get(settings["data.train"], {}).items():
+                for dataset, overlap in (unseen(spec, key) for spec in specs):
+                    check_labels(inputs[number].classes, dataset)
+                    yield SetToScore(dataset, [SCORED_KEYS[key]], overlap)
+
+        return cls(record, inputs, [list(late(number)) for number in range(len(inputs))], folder)
 
     def of(self, place: BlockFolder) -> list[SetToScore]:
-        """The configured sets, those that came late, and those that `rnli evaluate` added for earlier weights."""
-        sets = {each.dataset.name: each for each in self._configured(place)}
-        for dataset, roles in self._late(place):
-            unseen, overlap = unseen_part(dataset, self._seen())
-            sets.setdefault(dataset.name, SetToScore(unseen, [], overlap)).roles.extend(roles)
-        for row in processes.on_leader(lambda: results.added_rows(self.folder, place)):
+        """The sets that the command names, and those that earlier commands added, from the run's own copy."""
+        sets = self._named(place)
+        known = {each.dataset.fingerprint for each in sets.values()}
+        for row in processes.on_leader(lambda: results.added_rows(self.folder, place, self.record)):
+            if row["data"] in sets or (row["fingerprint"] in known and results.ADDED not in row["roles"]):
+                continue
             if (pairs := predictions.find_pairs(self.folder, row["fingerprint"], row["data"])) is None:
                 console.warn(f"The run's copy of {row['data']} is damaged. Add it again with rnli evaluate.")
-            elif row["data"] not in sets:
-                unseen, overlap = unseen_part(Dataset.from_pairs(pairs), self._seen())
-                overlap = Overlap(row["seen"], row["seen_share"], row["seen_unknown"]) if row.get("seen") else overlap
-                sets[row["data"]] = SetToScore(unseen, [results.ADDED], overlap)
+                continue
+            unseen, overlap = unseen_part(Dataset.from_pairs(pairs), _seen(self.inputs))
+            overlap = Overlap(row["seen"], row["seen_share"], row["seen_unknown"]) if row.get("seen") else overlap
+            sets[row["data"]] = SetToScore(unseen, row["roles"], overlap)
         return list(sets.values())
+
+    def lacking(self, place: BlockFolder, rows: Sequence[results.Row]) -> list[SetToScore]:
+        """The late sets that a block's rows do not have yet."""
+        late = {each.dataset.name for each in self._late(place)}
+        have = {(row["fingerprint"], role) for row in rows for role in row["roles"]}
+        sets = (each for name, each in self._named(place).items() if name in late)
+        return [each for each in sets if any((each.dataset.fingerprint, role) not in have for role in each.roles)]
 
     def are_current(self, place: BlockFolder, rows: Sequence[results.Row]) -> bool:
         """False if a set has been added since, or if a score counts training pairs without saying so."""
         seen = {row["data"]: row.get("seen") for row in rows if results.ADDED not in row["roles"]}
         leaked = (each for each in self._configured(place) if each.seen.count and not seen.get(each.dataset.name))
-        return not any(leaked) and all(dataset.name in seen for dataset, _ in self._late(place))
+        return not any(leaked) and not self.lacking(place, rows)
 
     def are_whole(self, place: BlockFolder, rows: Sequence[results.Row]) -> bool:
         """Whether the pairs and the logits behind these rows can be read."""
@@ -78,9 +102,17 @@ class ScoredSets:
                 unseen, overlap = unseen_part(dataset, inputs.trained)
                 yield SetToScore(unseen, roles, overlap)
 
-    def _late(self, place: BlockFolder) -> Sequence[tuple[Dataset, Sequence[str]]]:
-        return self.late.get(self.record.members[place.members[0]]["data.train"], ())
+    def _late(self, place: BlockFolder) -> Sequence[SetToScore]:
+        return self.late[self.record.member_provenances[place.members[0]]]
 
-    def _seen(self) -> Seen:
-        """The pairs that any member was trained on. All are left out, so that members are scored on the same pairs."""
-        return Seen.union(pairs for each in self.inputs for pairs in (each.trained, each.earlier))
+    def _named(self, place: BlockFolder) -> dict[str, SetToScore]:
+        sets: dict[str, SetToScore] = {}
+        for each in (*self._configured(place), *self._late(place)):
+            first = sets.setdefault(each.dataset.name, each)
+            sets[each.dataset.name] = first._replace(roles=list(dict.fromkeys([*first.roles, *each.roles])))
+        return sets
+
+
+def _seen(inputs: Sequence[Inputs]) -> Seen:
+    """The pairs that any member was trained on. All are left out, so that members are scored on the same pairs."""
+    return Seen.union(pairs for each in inputs for pairs in (each.trained, each.earlier))

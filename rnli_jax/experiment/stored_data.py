@@ -19,6 +19,9 @@ from rnli_jax.runs.record import Record
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
 
+# Which rows of a file with a split column serve under each key.
+SPLITS = {"data.select": "dev", "data.test": "test"}
+
 
 class UnreadData:
     """For a check that may read no data. Any other SPEC is taken for one that has moved."""
@@ -44,7 +47,7 @@ class StoredData(UnreadData):
         def look() -> bool:
             whole, provenance = self.load(spec), self.stored.provenance(member)
             with console.muted():
-                part = own_part(whole, "test" if key == "data.test" else "dev")
+                part = own_part(whole, SPLITS[key])
             unseen, _ = unseen_part(part, seen.find(self.folder, provenance, "earlier") or NOTHING)
             prints = {each.fingerprint for each in (whole, part, unseen)}
             names = {whole.name, part.name}

@@ -9,8 +9,8 @@ from rnli_jax.data.download import data_folders
 from rnli_jax.data.inputs import data_parts
 from rnli_jax.data.spec import FilePart, NamedPart
 from rnli_jax.data.vectors import NAMED_VECTORS
-from rnli_jax.experiment import absent
-from rnli_jax.experiment.same_run import check_same_settings
+from rnli_jax.experiment import absent, growth
+from rnli_jax.experiment.stored_data import UnreadData
 from rnli_jax.launch import inputs
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.parallel.mesh import mesh_shape
@@ -25,8 +25,7 @@ from rnli_jax.util.errors import UserError
 def check(record: Record, folder: RunFolder, resources: Resources) -> None:
     if stored := folder.find_record():
         with console.muted():
-            record = as_started(absent.without(record, stored.absent, stored), stored)
-        check_same_settings(stored, record, folder)
+            growth.grow(stored, absent.without(record, stored.absent), UnreadData(), folder)
     if resources.gpus_per_node:
         for grid, data in {(each["mesh.grid"], each["mesh.data"]) for each in record.members}:
             mesh_shape(resources.tasks, 1, grid, data)

@@ -132,12 +132,11 @@ class RunFolder:
     def write_record(self, record: Record) -> None:
         storage.write_json(self._record, record.to_json())
 
-    def revise_record(self, record: Record, check: Callable[[Record], None]) -> None:
-        """Writes the record, unless `check` refuses the one that is there. The caller must be in `shared_files`."""
+    def revise_record(self, record: Record, check: Callable[[Record | None], None]) -> None:
+        """Writes the record, unless `check` refuses what is there. The caller must be in `shared_files`."""
 
         def checked() -> dict[str, object]:
-            if stored := self.find_record():
-                check(stored)
+            check(self.find_record())
             return record.to_json()
 
         storage.revise_json(self._record, checked)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rnli_jax.config import components, sweeps
@@ -38,21 +38,31 @@ def _former_defaults(wanted: Record, stored: Record) -> list[dict[str, Any]]:
     specs = [dict.fromkeys(each["model.pretrained"] for each in record.members) for record in (stored, wanted)]
     gone, come = ([spec for spec in ours if spec not in theirs] for ours, theirs in (specs, specs[::-1]))
     moved = dict(zip(gone, come, strict=False))
-    values: dict[tuple[Any, ...], dict[str, dict[Any, None]]] = {}
-    for old in stored.members:
-        kinds = _kinds({**old, "model.pretrained": moved.get(old["model.pretrained"], old["model.pretrained"])})
-        for kind in kinds:
-            own = values.setdefault(kind, collections.defaultdict(dict))
-            for key, value in old.items():
-                own[key][value] = None
+    olds = _values_by_kind(
+        {**each, "model.pretrained": moved.get(each["model.pretrained"], each["model.pretrained"])}
+        for each in stored.members
+    )
+    news = _values_by_kind(wanted.members)
 
     def former(new: Settings) -> Iterator[tuple[str, Any]]:
-        kind = next(kind for kind in _kinds(new) if kind in values)
-        for key, olds in values[kind].items():
-            if key in new and key not in wanted.pinned and key.startswith(_SHARED[len(kind)]) and new[key] not in olds:
-                yield from ((key, old) for old in olds if _was_default(key, old, new, wanted))
+        kind = next(kind for kind in _kinds(new) if kind in olds)
+        for key, values in olds[kind].items():
+            if key in new and new[key] not in values and key not in wanted.pinned and key.startswith(_SHARED[len(kind)]):
+                unasked = (old for old in values if old not in news[kind][key])
+                yield from ((key, old) for old in unasked if _was_default(key, old, new, wanted, stored))
 
     return [dict(former(new)) for new in wanted.members]
+
+
+def _values_by_kind(members: Iterable[Settings]) -> dict[tuple[Any, ...], dict[str, dict[Any, None]]]:
+    """Each key's distinct values, in order."""
+    values: dict[tuple[Any, ...], dict[str, dict[Any, None]]] = {}
+    for settings in members:
+        for kind in _kinds(settings):
+            own = values.setdefault(kind, collections.defaultdict(dict))
+            for key, value in settings.items():
+                own[key][value] = None
+    return values
 
 
 def _kinds(settings: Settings) -> list[tuple[Any, ...]]:
@@ -61,7 +71,7 @@ def _kinds(settings: Settings) -> list[tuple[Any, ...]]:
     return [(model, settings["method.name"]), (model,), ()]
 
 
-def _was_default(key: str, old: Any, new: Settings, wanted: Record) -> bool:
+def _was_default(key: str, old: Any, new: Settings, wanted: Record, stored: Record) -> bool:
     is_default = (new["model.name"], key) not in wanted.chosen
     # The checkpoint whose width picked a schedule may be gone.
     schedules = components.find("model", new["model.name"]).value.schedules_by_width(new).values()
@@ -73,7 +83,8 @@ def _was_default(key: str, old: Any, new: Settings, wanted: Record) -> bool:
     if wanted.revision:
         return False
     if key in ("data.select", "data.test"):  # a study lost its targets when it was given other training data
-        return components.find("study", new["report.study"]).value.keeps_targets and old in ((), (AUTO,))
+        study = components.find("study", stored.config["report.study"]).value
+        return study.keeps_targets and old in ((), (AUTO,))
     change = key, old, new[key]
     return change == ("data.batching", "length", AUTO) or (
         change == ("method.alpha", 1.0, 0.5) and new["method.name"] == "poe"

@@ -145,7 +145,8 @@ class Record:
         """What is computed, wherever the data lies."""
         settings = [[value for key, value in each.items() if key not in LOCATION_KEYS] for each in self.members]
         checksums = [each.checksum for named in self.components.values() for each in named.values()]
-        return [settings, checksums, [each.digest for each in self.provenances], self.member_provenances]
+        digests = [each.digest for each in self.provenances]
+        return [settings, checksums, digests, self.member_provenances, list(self.grown_at)]
 
     def provenance(self, member: int) -> Provenance:
         return self.provenances[self.member_provenances[member]]
