@@ -14,11 +14,11 @@ from rnli_jax.data.batching import Batch, length_cue
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.labels import NOT_ENTAILED, THREE_WAY, TWO_WAY
 from rnli_jax.experiment.fine_tuning import with_schedules
-from rnli_jax.experiment.same_run import check_same_settings
+from rnli_jax.experiment.growth import grow
+from rnli_jax.experiment.stored_data import UnreadData
 from rnli_jax.main import main
 from rnli_jax.methods.losses import accuracy, cross_entropy
 from rnli_jax.probe.task import ProbeResult, ProbeTask
-from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record
 from tests.support import BAG, encoded, members_of, random_pairs, tiny_block, tiny_config, tiny_settings, write_pairs
 
@@ -124,7 +124,7 @@ def test_a_pretrained_encoder_is_fine_tuned_under_every_preset_and_can_resume(pr
         3,
         2e-5 if preset == "paper" else rate,
     ]
-    check_same_settings(started, as_started(wanted, started), "the folder")
+    assert grow(started, wanted, UnreadData(), "the folder").record.members == started.members
 
 
 def test_random_weights_and_chosen_values_keep_their_schedule():
@@ -134,7 +134,7 @@ def test_random_weights_and_chosen_values_keep_their_schedule():
     started = with_schedules(wanted, Checkpoint)
     found = [[each[f"train.{key}"] for key in ("learning_rate", "epochs", "optimizer")] for each in started.members]
     assert found == [[3e-3, 7, "bert_adam"], [3e-3, 7, "adam"]]
-    check_same_settings(started, as_started(wanted, started), "the folder")
+    assert grow(started, wanted, UnreadData(), "the folder").record.members == started.members
 
 
 def own_pairs(path, labels, words=1):

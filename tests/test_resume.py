@@ -5,7 +5,6 @@ import os
 import resource
 import shutil
 import signal
-import time
 
 import numpy as np
 import pytest
@@ -24,6 +23,7 @@ from tests.support import (
     stored_parts,
     tiny_config,
     tiny_flags,
+    wait_for,
     write_pairs,
 )
 
@@ -37,14 +37,6 @@ def _assert_same_run(first, second):
         steps = [row["step"] for row in metrics(first, split)]
         assert steps == sorted(set(steps))
     assert [row["accuracy"] for row in metrics(first, "dev")] == [row["accuracy"] for row in metrics(second, "dev")]
-
-
-def _wait_for(condition, process):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 @pytest.mark.slow
@@ -70,7 +62,7 @@ def test_kills_at_several_points_change_no_bit(tmp_path, capsys):
     ]
     for condition, number in stops:
         process = start_rnli(*tiny_flags(broken, changes))
-        _wait_for(condition, process)
+        wait_for(condition, process)
         if number == signal.SIGTERM:  # held still, while a second process tries the folder
             process.send_signal(signal.SIGSTOP)
             assert main(tiny_flags(broken, changes)) == 2
@@ -226,9 +218,9 @@ def test_a_changed_config_is_refused_by_name(key, value, finished_run, capsys):
     assert contents(finished_run) == before
 
 
-def test_a_changed_grid_and_a_longer_linear_schedule_are_refused(finished_run, tmp_path):
-    with pytest.raises(UserError, match="sweep over seed had 1 members, not 2"):
-        rnli_jax.train(tiny_config(), finished_run, sweep=[{"seed": 0}, {"seed": 1}])
+def test_a_grid_with_no_stored_member_and_a_longer_linear_schedule_are_refused(finished_run, tmp_path):
+    with pytest.raises(UserError, match=r"seed was 0 and is now 1\..* sweep the old value too"):
+        rnli_jax.train(tiny_config(), finished_run, sweep=[{"seed": 1}, {"seed": 2}])
     rnli_jax.train(tiny_config({"train.schedule": "linear", "train.epochs": 1}), tmp_path / "linear")
     with pytest.raises(UserError, match=r"train\.epochs.*depends on its length"):
         rnli_jax.train(tiny_config({"train.schedule": "linear"}), tmp_path / "linear")

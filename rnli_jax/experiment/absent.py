@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rnli_jax.config import sweeps
@@ -52,7 +52,9 @@ def without(record: Record, absent: Sequence[str]) -> Record:
     """The run without the members and the scored sets that need something absent. It grows once that is there."""
 
     def trimmed(settings: Settings) -> dict[str, Any]:
-        lists = {key: tuple(spec for spec in settings[key] if spec not in absent) for key in SCORED_KEYS & settings.keys()}
+        lists = {
+            key: tuple(spec for spec in settings[key] if spec not in absent) for key in SCORED_KEYS & settings.keys()
+        }
         return {**settings, **lists}
 
     possible = [each["data.train"] not in absent and each["model.pretrained"] not in absent for each in record.members]

@@ -64,7 +64,9 @@ def grow(stored: Record, wanted: Record, data: UnreadData, folder: object) -> Gr
 
     def placed(index: int) -> Settings:
         settings = renumbered(wanted.as_given[index], places.__getitem__)
-        return settings | {key: lists.get((settings["data.train"], key, settings[key]), settings[key]) for key in SCORED_KEYS}
+        return settings | {
+            key: lists.get((settings["data.train"], key, settings[key]), settings[key]) for key in SCORED_KEYS
+        }
 
     record = _joined(stored, wanted, {place: placed(index) for index, place in places.items()}, places)
     same_run.check_lengths(stored.members, record.members, folder)
@@ -144,7 +146,9 @@ def _changed_flag(
     def any_reads(run: Record, members: Collection[int], key: str) -> bool:
         return any(key not in run.sweep[each] and key not in idle_keys(run.members[each]) for each in members)
 
-    olds = joined.as_given[: len(stored.sweep)]
-    novel = (key for key, value in wanted.config.items() if all(old[key] != value for old in olds))
-    changed = (key for key in novel if any_reads(stored, unnamed, key) and any_reads(wanted, new, key))
-    return next((key for key in changed if key not in SCORED_KEYS), None)
+    def is_novel(key: str) -> bool:
+        olds = joined.as_given[: len(stored.sweep)]  # with their data where it is now
+        return all(old[key] != wanted.config[key] or key in idle_keys(old) for old in olds)
+
+    changed = (key for key in wanted.config if any_reads(stored, unnamed, key) and any_reads(wanted, new, key))
+    return next((key for key in changed if key not in SCORED_KEYS and is_novel(key)), None)

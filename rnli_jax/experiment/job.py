@@ -19,6 +19,7 @@ from rnli_jax.experiment.warm_start import StartingPoint, with_pretrained
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
+from rnli_jax.runs.heartbeat import Heartbeat
 from rnli_jax.runs.record import Record
 from rnli_jax.training.block import Block
 from rnli_jax.training.cost import working_bytes
@@ -37,6 +38,7 @@ class Job:
     folder: RunFolder
     shard: Shard
     sets: ScoredSets
+    heartbeat: Heartbeat
     _merged_at: float = -_SECONDS_BETWEEN_MERGES
 
     def run(self, work: Work) -> int:
@@ -112,6 +114,7 @@ class Job:
         return None
 
     def _train(self, block: Block, place: BlockFolder) -> None:
+        self.heartbeat.begin_block(place.members)
         record, prepared = self.record, self._prepared(place.members)
         settings, inputs = block.settings, prepared.inputs
         sets = [(each, prepared.encoded(each.dataset, settings)) for each in self.sets.of(place)]
@@ -119,7 +122,9 @@ class Job:
         _announce(block, labels)
 
         dev = prepared.encoded(inputs.dev, settings)
-        progress, weights = train_block(block, dev, self.folder, place, labels, self._warm_start(block, prepared))
+        progress, weights = train_block(
+            block, dev, self.folder, place, labels, self._warm_start(block, prepared), self.heartbeat.advance
+        )
         scored = [
             Scored(
                 dataset,
@@ -140,7 +145,7 @@ class Job:
             rows = [row for each in scored for row in each.rows(record, place.members, progress)]
             results.write_block_results(place, rows, progress.step, settings["train.epochs"])
             if time.monotonic() - self._merged_at > _SECONDS_BETWEEN_MERGES:
-                results.merge_results(self.folder, record)
+                results.merge_results(self.folder)
                 self._merged_at = time.monotonic()
 
         processes.on_leader(publish)

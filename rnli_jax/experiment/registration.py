@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from rnli_jax.config.shards import Shard
 from rnli_jax.experiment import planning
-from rnli_jax.experiment.prepared_data import PreparedData
 from rnli_jax.experiment.growth import Growth
+from rnli_jax.experiment.prepared_data import PreparedData
 from rnli_jax.runs import checkpoints, results, seen
 from rnli_jax.runs.folder import BlockFolder, RunFolder
 from rnli_jax.runs.record import Record

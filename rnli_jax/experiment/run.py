@@ -21,18 +21,21 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
 from rnli_jax.experiment.estimate import warn_if_long_on_cpu
+from rnli_jax.experiment.growth import Growth, grow
 from rnli_jax.experiment.job import Job
+from rnli_jax.experiment.late_scores import score_late_sets
 from rnli_jax.experiment.member_inputs import load_member_inputs
 from rnli_jax.experiment.prepared_data import PreparedData, prepare_data, with_provenances
-from rnli_jax.experiment.same_run import check_same_data, check_same_settings
+from rnli_jax.experiment.same_run import check_same_data
 from rnli_jax.experiment.scored_sets import ScoredSets
+from rnli_jax.experiment.stored_data import StoredData
 from rnli_jax.models.featurizers import open_source
 from rnli_jax.parallel import precision, processes, runtime
 from rnli_jax.parallel.mesh import describe_machine, mesh_shape
 from rnli_jax.reporting.report import write_report
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.runs.migrations import as_started
+from rnli_jax.runs.heartbeat import Heartbeat
 from rnli_jax.runs.record import Record, library_versions
 from rnli_jax.util import console
 from rnli_jax.util.settings import AUTO
@@ -45,7 +48,7 @@ def train(
     sweep: Iterable[Mapping[str, Any]] = ({},),
     shard: str | None = None,
 ) -> dict[str, Any]:
-    """Trains and scores a config in a run folder, or resumes the run that is there, and writes its report.
+    """Trains and scores a config in a run folder, or resumes and grows the run that is there, and writes its report.
 
     SIGTERM or Ctrl-C saves a checkpoint, then raises `SystemExit` or `KeyboardInterrupt`. After
     `jax.distributed.initialize`, every process must make the same call.
@@ -74,19 +77,46 @@ def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any]
 
     load, opener = functools.cache(load_labelled), functools.cache(open_source)
     with _claimed(folder, shard):
-        stored = processes.together(lambda: _stored_record(folder))
-        # What one process cannot get, all go without.
-        lacking = processes.gathered(processes.together(lambda: absent.find_absent(wanted, stored, load, opener)))
-        present = absent.without(wanted, list(dict.fromkeys(itertools.chain(*lacking))), stored)
-        record, prepared = processes.together(lambda: _prepare(present, stored, folder, shard, load, opener))
-        late_sets = processes.together(lambda: absent.late_sets(wanted, record.late, load))
-        processes.check_same("config, sweep, data or --shard", [record.identity, shard])
-        sets = ScoredSets(record, [each.inputs for each in prepared], late_sets, folder)
-        work = registration.Work(*processes.on_leader(lambda: registration.register(record, prepared, folder, shard)))
-        if not Job(record, prepared, folder, shard, sets).run(work):
+        while not (registered := _register(wanted, folder, shard, load, opener)):
+            console.note(f"Another job has just changed the sweep in {folder}, so it is read again.")
+        prepared, sets, work = registered
+        heartbeat = Heartbeat(folder, shard, list(itertools.chain(*work.begun, *work.new)))
+        with heartbeat.beating() if processes.is_leader() else contextlib.nullcontext():
+            score_late_sets(work.begun, sets)
+            trained = Job(sets.record, prepared, folder, shard, sets, heartbeat).run(work)
+        if not trained:
             part = f"Shard {shard} of {folder}" if shard.total > 1 else folder
             console.note(f"{part} {'is finished' if work.begun else 'has no members'}; there is nothing to train")
-        return processes.on_leader(lambda: (results.merge_results(folder, record), report(folder)))
+        return processes.on_leader(lambda: (results.merge_results(folder), report(folder)))
+
+
+def _register(
+    wanted: Record, folder: RunFolder, shard: Shard, load: Callable[[str], Dataset], opener: OpenSource
+) -> tuple[list[PreparedData], ScoredSets, registration.Work] | None:
+    """Checks the run and enters it in its folder. None if another job has changed the folder's sweep meanwhile."""
+    stored = processes.together(lambda: _stored_record(folder))
+    # What one process cannot get, all go without.
+    lacking = processes.gathered(processes.together(lambda: absent.find_absent(wanted, stored, load, opener)))
+    present = absent.without(wanted, list(dict.fromkeys(itertools.chain(*lacking))))
+    asked = processes.together(lambda: _whole_sweep(present, stored, folder, load, opener))
+    record, prepared = processes.together(lambda: _prepare(asked, stored, folder, shard, load, opener))
+    growth = dataclasses.replace(asked, record=record)
+    sets = processes.together(lambda: ScoredSets.load(growth, [each.inputs for each in prepared], folder, load))
+    late = [[each.dataset.fingerprint for each in own] for own in sets.late]
+    processes.check_same("config, sweep, data or --shard", [record.identity, growth.named, late, shard])
+    if not (work := processes.on_leader(lambda: registration.register(growth, stored, prepared, folder, shard))):
+        return None
+    if stored:
+        _note_growth(growth, len(stored.sweep), folder)
+    return prepared, sets, registration.Work(*work)
+
+
+def _note_growth(growth: Growth, before: int, folder: RunFolder) -> None:
+    record = growth.record
+    if new := range(before, len(record.sweep)):
+        console.note(f"{folder} grows from {before:,} to {len(record.sweep):,} members, with {record.labels(new)}.")
+    if unnamed := sorted(set(range(before)).difference(growth.named)):
+        console.note(f"{folder} also has {record.labels(unnamed)}, which this command keeps but does not train.")
 
 
 def report(folder: RunFolder) -> str | None:
@@ -113,8 +143,21 @@ def _with_choices(wanted: Record, opener: OpenSource) -> Record:
     return dataclasses.replace(fine_tuning.with_schedules(wanted, opener), **facts)
 
 
+def _whole_sweep(
+    wanted: Record, stored: Record | None, folder: RunFolder, load: Callable[[str], Dataset], opener: OpenSource
+) -> Growth:
+    if not stored:
+        return Growth(_with_choices(wanted, opener), list(range(len(wanted.sweep))))
+    growth = grow(stored, wanted, StoredData(stored, folder, load, opener), folder)
+    # A new member keeps to the schedule of the stored ones with its encoder, if the command names any.
+    encoders = [(each["model.name"], each["model.pretrained"]) for each in growth.record.members]
+    known = {encoders[member] for member in growth.named if member < len(stored.sweep)}
+    settled = {member for member, each in enumerate(encoders) if member < len(stored.sweep) or each in known}
+    return dataclasses.replace(growth, record=fine_tuning.with_schedules(growth.record, opener, settled))
+
+
 def _prepare(
-    wanted: Record,
+    growth: Growth,
     stored: Record | None,
     folder: RunFolder,
     shard: Shard,
@@ -122,19 +165,11 @@ def _prepare(
     opener: OpenSource,
 ) -> tuple[Record, list[PreparedData]]:
     """Loads and checks all that the run needs. Quick checks come first, and vectors, a large download, last."""
+    wanted = growth.record
     with folder.shared_files():
-        blocks = folder.blocks()
-        done = results.finished_members(folder, stored) if stored else set()
-    wanted = as_started(wanted, stored) if stored else _with_choices(wanted, opener)
-    if stored:
-        check_same_settings(stored, wanted, folder)
-        done = {
-            member
-            for member in done
-            if stored.members[member]["train.epochs"] == wanted.members[member]["train.epochs"]
-        }
+        blocks, done = folder.blocks(), results.finished_members(folder, wanted)
     member_inputs = load_member_inputs(wanted, stored, folder, load)
-    left = [member for member in planning.share(wanted.members, shard) if member not in done]
+    left = sorted(set(planning.share(wanted.members, shard, wanted.grown_at)).intersection(growth.named) - done)
     warn_if_long_on_cpu([(wanted.members[member], member_inputs[member].train) for member in left])
     record = with_provenances(wanted, member_inputs, stored, folder, opener)
     if stored:

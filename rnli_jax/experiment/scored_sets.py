@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.labels import check_labels
-from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, unseen_part
 from rnli_jax.data.own_splits import own_part
+from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, unseen_part
 from rnli_jax.experiment.growth import Growth
 from rnli_jax.experiment.stored_data import SPLITS
 from rnli_jax.parallel import processes

@@ -15,7 +15,6 @@ from rnli_jax.launch import inputs
 from rnli_jax.launch.slurm_options import Resources
 from rnli_jax.parallel.mesh import mesh_shape
 from rnli_jax.runs.folder import RunFolder
-from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record
 from rnli_jax.storage import absolute_path
 from rnli_jax.util import console

@@ -3,10 +3,9 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from rnli_jax.util.wording import duration
 from rnli_jax.plan.summary import Json
 from rnli_jax.reporting import terminal
-from rnli_jax.util.wording import counted, value_text
+from rnli_jax.util.wording import counted, duration, value_text
 
 _MOST_ROWS = 12
 _WIDTH = 120

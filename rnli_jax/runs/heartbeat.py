@@ -65,15 +65,12 @@ def live_jobs(folder: RunFolder) -> list[Beat]:
 
 
 def _find_beat(path: storage.Location) -> Beat | None:
-    names = [field.name for field in dataclasses.fields(Beat)]
-    try:
-        content = storage.find_json(path, *names)
-    except storage.DamagedError:
-        return None
-    if content is None:  # the job has just ended
-        return None
-    content["progress"] = content["progress"] and Progress.from_json(content["progress"])
-    return Beat(*(content[name] for name in names))
+    """None if it is damaged, or its job has just ended."""
+    with contextlib.suppress(storage.DamagedError, KeyError, TypeError):
+        if content := storage.find_json(path):
+            content["progress"] = content["progress"] and Progress.from_json(content["progress"])
+            return Beat(*(content[field.name] for field in dataclasses.fields(Beat)))
+    return None
 
 
 class _Mark(NamedTuple):

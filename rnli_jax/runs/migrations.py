@@ -28,7 +28,9 @@ def as_started(wanted: Record, stored: Record) -> Record:
     if not any(former):
         return wanted
     if not stored.revision:
-        console.note(f"The run keeps the {', '.join(dict.fromkeys(itertools.chain(*former)))} that it was started with.")
+        console.note(
+            f"The run keeps the {', '.join(dict.fromkeys(itertools.chain(*former)))} that it was started with."
+        )
     config, sweep = sweeps.with_changes(wanted.config, wanted.sweep, former)
     return dataclasses.replace(wanted, config=config, sweep=sweep)
 
@@ -47,7 +49,12 @@ def _former_defaults(wanted: Record, stored: Record) -> list[dict[str, Any]]:
     def former(new: Settings) -> Iterator[tuple[str, Any]]:
         kind = next(kind for kind in _kinds(new) if kind in olds)
         for key, values in olds[kind].items():
-            if key in new and new[key] not in values and key not in wanted.pinned and key.startswith(_SHARED[len(kind)]):
+            if (
+                key in new
+                and new[key] not in values
+                and key not in wanted.pinned
+                and key.startswith(_SHARED[len(kind)])
+            ):
                 unasked = (old for old in values if old not in news[kind][key])
                 yield from ((key, old) for old in unasked if _was_default(key, old, new, wanted, stored))
 

@@ -14,13 +14,16 @@ import numpy as np
 import pytest
 
 import rnli_jax
-from rnli_jax.config import strengths
+from rnli_jax.config import grid, strengths
+from rnli_jax.config.files import from_flags
 from rnli_jax.data import format1
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import interval
 from rnli_jax.evaluation.stored import StoredRun
-from rnli_jax.main import main
+from rnli_jax.experiment.growth import grow
+from rnli_jax.experiment.stored_data import UnreadData
+from rnli_jax.main import main, parse
 from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.report import build_report
 from rnli_jax.runs import predictions
@@ -28,7 +31,7 @@ from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record
 from tests.releases.commands import FORMER_DEFAULTS, RUNS
-from tests.support import metrics, read_rows, tiny_config
+from tests.support import contents, metrics, read_rows, tiny_config
 
 HERE = Path(__file__).parent
 
@@ -113,13 +116,37 @@ def test_a_changed_default_neither_blocks_a_resume_nor_changes_a_score(name, for
     assert "nothing to train" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("name", "flag"),
-    [("own", "--config.method.alpha=0.5"), ("own", "--config.data.batching=auto"), ("study", "--sweep=seed=0,1,2")],
-)
-def test_asking_for_the_new_default_is_asking_for_another_run(name, flag, former, capsys):
-    assert main([*FORMER_DEFAULTS[name].split(), flag, "--workdir", name]) == 2
+@pytest.mark.parametrize("flag", ["--config.method.alpha=0.5", "--config.data.batching=auto"])
+def test_asking_for_the_new_default_is_asking_for_another_run(flag, former, capsys):
+    assert main([*FORMER_DEFAULTS["own"].split(), flag, "--workdir", "own"]) == 2
     assert "holds another run" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "seeds"), [("own", "0,1"), ("study", "0,1,2")])
+def test_new_seeds_get_the_defaults_that_the_run_was_started_with(name, seeds, former):
+    stored = RunFolder(name).read_record()
+    wanted = Record.of(from_flags(parse([*FORMER_DEFAULTS[name].split(), f"--sweep=seed={seeds}"])))
+    members = grow(stored, wanted, UnreadData(), name).record.members
+    for old, new in zip(stored.members, members, strict=False):
+        assert old.items() <= new.items()
+    assert {**members[0], "seed": int(seeds[-1])} in members[len(stored.members) :]
+
+
+@pytest.mark.slow
+def test_it_grows_and_keeps_its_scores(workdir, drawn):
+    before, files = read_rows(workdir), contents(workdir / "blocks/0")
+    sweep = grid({"seed": [1, 0], "method.alpha": [5, 0.4]})
+    rows = rnli_jax.train(tiny_config({"train.epochs": 2}), workdir, sweep=sweep)["rows"]
+    assert (rows[: len(before)], contents(workdir / "blocks/0")) == (before, files)
+    assert [block.members for block in RunFolder(workdir).blocks()] == [[0], [1, 2, 3]]
+    assert {each["state"] for each in rnli_jax.status(workdir)["members"]} == {"finished"}
+
+
+@pytest.mark.parametrize(("name", "state", "step"), [("diverged", "diverged", 5), ("own", "finished", 4)])
+def test_its_status_is_read_from_its_checkpoints(name, state, step, former):
+    (member,) = rnli_jax.status(name)["members"]
+    assert (member["state"], member["step"]) == (state, step)
+    assert member["best_dev"] == max(row["accuracy"] for row in metrics(name, "dev"))
 
 
 @pytest.mark.parametrize(
