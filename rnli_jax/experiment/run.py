@@ -119,7 +119,7 @@ def _note_growth(growth: Growth, before: int, folder: RunFolder) -> None:
         console.note(f"{folder} also has {record.labels(unnamed)}, which this command keeps but does not train.")
 
 
-def report(folder: RunFolder) -> str | None:
+def report(folder: RunFolder) -> str:
     with folder.shared_files("report"):
         return write_report(folder)
 
