@@ -60,7 +60,8 @@ def test_while_a_job_runs(watched):
     first, *others = members = found["members"]
     assert [each["state"] for each in members] == ["running", "stopped", "diverged", "waiting"]
     assert [(each["step"], each["planned_steps"]) for each in members] == [(25, 30), (20, 30), (2, 30), (0, 30)]
-    assert first["best_dev"] == max(row["accuracy"] for row in metrics(workdir, "dev") if row["member"] == 0)
+    so_far = [row["accuracy"] for row in metrics(workdir, "dev") if row["member"] == 0 and row["step"] <= 25]
+    assert first["best_dev"] == max(so_far)
     assert found["seconds_left"] == first["seconds_left"] is not None
     assert [each["seconds_left"] for each in others] == [None] * 3
 
