@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from rnli_jax.experiment.estimate import duration
 from rnli_jax.plan.summary import Json
 from rnli_jax.util.tables import paragraph, table
-from rnli_jax.util.wording import counted, value_text
+from rnli_jax.util.wording import counted, duration, value_text
 
 _MOST_ROWS = 12
 

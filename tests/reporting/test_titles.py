@@ -5,6 +5,7 @@ from rnli_jax.data.inputs import Inputs
 from rnli_jax.reporting import terminal
 from rnli_jax.reporting.report import write_report
 from rnli_jax.reporting.titles import titles, untitled
+from rnli_jax.util import tables
 from tests.reporting.made_up import answering, baselines, dataset, make_run, method_grid, read_table, snli_inputs
 from tests.reporting.test_hostile_text import svg_texts
 
@@ -155,4 +156,4 @@ def test_a_corpus_with_a_title_is_still_set_beside_its_published_figures(tmp_pat
 
 def test_columns_line_up_in_any_script():
     rows = [["新闻", "1"], ["e\u0301", "2"]]
-    assert terminal.table(["set", "n"], rows).splitlines() == ["set   n", "新闻  1", "e\u0301     2"]
+    assert tables.table(["set", "n"], rows).splitlines() == ["set   n", "新闻  1", "e\u0301     2"]

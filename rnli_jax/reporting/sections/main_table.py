@@ -35,7 +35,8 @@ def _selection_notes(board: Scoreboard) -> Iterator[str]:
     rows = [[each.selection for each in row.values() if each.selection] for row in board.rows.values()]
     if sets := [each.selection_set for row in rows for each in row if each.selection_set]:
         yield f"Settings were selected on {listed(sets)}."
-        if any(len({tuple(each.members) for each in row}) > 1 for row in rows):
+        picks = ({tuple(each.members) for each in row if each.selection_set not in (None, each.test)} for row in rows)
+        if any(len(own) > 1 for own in picks):
             yield "A row may have another setting in each column."
 
 
