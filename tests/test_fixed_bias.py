@@ -92,7 +92,7 @@ def test_scores_that_are_no_distribution_for_each_pair_are_refused(tmp_path, row
 
 
 def test_a_misspelt_bias_model_is_not_taken_for_a_file():
-    with pytest.raises(UserError, match="no bias model called overlaps.*overlap"):
+    with pytest.raises(UserError, match=r"no bias model called overlaps.*overlap"):
         members_of("poe", {"method.bias": "overlaps"})
 
 

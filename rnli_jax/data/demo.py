@@ -52,8 +52,8 @@ def _scenes(split: str) -> list[tuple[str, str, str]]:
 def _claims(opposites: Sequence[Sequence[str]], rng: np.random.Generator) -> tuple[str, str, str]:
     """An activity, an unrelated one and its opposite."""
     topic, other_topic = (opposites[i] for i in rng.permutation(len(opposites))[:2].tolist())
-    side = rng.integers(2)
-    return topic[side], other_topic[rng.integers(2)], topic[1 - side]
+    side = int(rng.integers(2))
+    return topic[side], other_topic[int(rng.integers(2))], topic[1 - side]
 
 
 def generate(split: str) -> Pairs:

@@ -22,6 +22,7 @@ from rnli_jax.methods.bias import Logits
 from rnli_jax.parallel import capacity, processes
 from rnli_jax.runs import checkpoints, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
+from rnli_jax.runs.heartbeat import Heartbeat
 from rnli_jax.runs.record import Record
 from rnli_jax.training.block import Block
 from rnli_jax.training.cost import working_bytes
@@ -40,6 +41,7 @@ class Job:
     folder: RunFolder
     shard: Shard
     sets: ScoredSets
+    heartbeat: Heartbeat
     _merged_at: float = -_SECONDS_BETWEEN_MERGES
 
     def run(self, work: Work) -> int:
@@ -105,6 +107,7 @@ class Job:
         return True
 
     def _train(self, block: Block, place: BlockFolder) -> None:
+        self.heartbeat.begin_block(place.members)
         record, prepared = self.record, self._prepared(place.members)
         settings, inputs = block.settings, prepared.inputs
         sets = [(each, prepared.encoded(each.dataset, settings)) for each in self.sets.of(place)]
@@ -115,7 +118,7 @@ class Job:
         _announce(block, labels)
 
         dev, start = prepared.encoded(inputs.dev, settings), starting_weights(block, prepared, self.folder)
-        progress, weights = train_block(block, dev, self.folder, place, labels, start)
+        progress, weights = train_block(block, dev, self.folder, place, labels, start, self.heartbeat.advance)
         logits = _logits([(each.dataset, data) for each, data in sets], lambda data: block_logits(block, weights, data))
         scored = [
             Scored(
@@ -137,7 +140,7 @@ class Job:
             rows = [row for each in scored for row in each.rows(record, place.members, progress)]
             results.write_block_results(place, rows, progress.step, settings["train.epochs"])
             if time.monotonic() - self._merged_at > _SECONDS_BETWEEN_MERGES:
-                results.merge_results(self.folder, record)
+                results.merge_results(self.folder)
                 self._merged_at = time.monotonic()
 
         processes.on_leader(publish)

@@ -95,6 +95,12 @@ class RunFolder:
     def events(self, member: int) -> Location:
         return self.path / "tensorboard" / f"member-{member}"
 
+    def heartbeat(self, shard: Shard) -> Location:
+        return self.path / _LOCKS / f"job-{shard.number}-of-{shard.total}.json"
+
+    def heartbeats(self) -> list[Location]:
+        return list((self.path / _LOCKS).glob("job-*.json"))
+
     def vocabulary(self, provenance: Provenance) -> Location:
         return self.path / "vocabularies" / provenance.digest
 
@@ -130,12 +136,11 @@ class RunFolder:
     def write_record(self, record: Record) -> None:
         storage.write_json(self._record, record.to_json())
 
-    def revise_record(self, record: Record, check: Callable[[Record], None]) -> None:
-        """Writes the record, unless `check` refuses the one that is there. The caller must be in `shared_files`."""
+    def revise_record(self, record: Record, check: Callable[[Record | None], None]) -> None:
+        """Writes the record, unless `check` refuses what is there. The caller must be in `shared_files`."""
 
         def checked() -> dict[str, object]:
-            if stored := self.find_record():
-                check(stored)
+            check(self.find_record())
             return record.to_json()
 
         storage.revise_json(self._record, checked)

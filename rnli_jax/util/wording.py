@@ -28,10 +28,28 @@ def listed(items: Iterable[object]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
+def named(items: Iterable[object], noun: str, most: int = 3) -> str:
+    """The distinct items, or their number if there are more than `most`.
+
+    Example:
+        >>> named("aba", "set"), named("abcd", "set")
+        ('a and b', '4 sets')
+    """
+    distinct = list(dict.fromkeys(map(str, items)))
+    return listed(distinct) if len(distinct) <= most else counted(len(distinct), noun)
+
+
 def span(counts: Sequence[int], noun: str) -> str:
     """Such as `1 seed` or `1 to 4 seeds`."""
     low, high = min(counts), max(counts)
     return counted(high, noun) if low == high else f"{low:,} to {counted(high, noun)}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"
 
 
 def ranges(numbers: Iterable[int]) -> list[str]:
