@@ -118,7 +118,7 @@ def test_each_pair_meets_its_own_scores_and_a_changed_file_is_refused(tmp_path):
         rnli_jax.train(config, tmp_path / "run")
     (tmp_path / "bias.jsonl").unlink()
     assert rnli_jax.train(config, tmp_path / "run") == results
-    assert rnli_jax.load(tmp_path / "run").predict("w1 runs far", "w1 runs")["label"] in THREE_WAY
+    assert rnli_jax.load(tmp_path / "run").predict(["w1 runs far"], ["w1 runs"])[0]["label"] in THREE_WAY
 
 
 @pytest.mark.slow
