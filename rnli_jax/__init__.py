@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rnli_jax.config.key import Key as Key
     from rnli_jax.data.batching import Batch as Batch
     from rnli_jax.data.batching import Tokens as Tokens
+    from rnli_jax.data.tables import Table as Table
     from rnli_jax.evaluation.predictor import load as load
     from rnli_jax.experiment.evaluating import evaluate as evaluate
     from rnli_jax.experiment.run import train as train
@@ -32,6 +33,7 @@ _MODULES = {
     "config.components": ["register"],
     "config.key": ["Key"],
     "data.batching": ["Batch", "Tokens"],
+    "data.tables": ["Table"],
     "evaluation.predictor": ["load"],
     "experiment.evaluating": ["evaluate"],
     "experiment.run": ["train"],

@@ -91,6 +91,9 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--premise", metavar="TEXT")
     predict.add_argument("--hypothesis", metavar="TEXT")
     predict.add_argument("--data", metavar="SPEC", help=f"{spec}, instead of one pair")
+    predict.add_argument(
+        "--to", metavar="FILE", help="write the data's rows with the predictions: .csv, .tsv, .jsonl, .parquet or .xlsx"
+    )
     export.add_argument("--to", required=True, metavar="DIR", help="a new or empty folder")
     export.add_argument("--format", choices=("run", "transformers"), default="run", help="what reads it (default: run)")
     audit.add_argument("--train", required=True, metavar="SPEC", help=f"{spec}, to learn the cues from")
@@ -127,6 +130,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         given = [text is not None for text in (arguments.premise, arguments.hypothesis, arguments.data)]
         if given not in ([True, True, False], [False, False, True]):
             raise UserError("predict takes either both --premise and --hypothesis, or --data.")
+        if arguments.to is not None and arguments.data is None:
+            raise UserError("--to writes the rows of --data. For one pair, leave it out.")
         picks = (arguments.member, arguments.vectors, arguments.select_on, arguments.select_by)
         if arguments.model is not None and any(each is not None for each in picks):
             raise UserError("--member, --vectors, --select-on and --select-by are for a run folder, not for --model.")

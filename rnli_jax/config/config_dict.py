@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 
 from rnli_jax.config import components
 from rnli_jax.config.keys import KEYS
+from rnli_jax.data.tables import is_table
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import Settings
 
@@ -15,6 +16,8 @@ class Config(ConfigDict):
     """A `ConfigDict` that knows which of its values are still defaults, which an assigned value never is."""
 
     def __setitem__(self, key: str, value: Any) -> None:
+        if is_table(value) and f"data.{key}" in KEYS:
+            raise UserError(f"A config holds only SPECs. Give a table as rnli_jax.train(config, workdir, {key}=...).")
         super().__setitem__(key, value)
         vars(self).get("_defaults", {}).pop(key, None)
 

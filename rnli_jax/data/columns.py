@@ -82,15 +82,15 @@ class Columns(NamedTuple):
         return sorted({index for index in (*self[:4], *named, *self.where) if index is not None})
 
     def record(self, place: Place, fields: Sequence[object]) -> RawPair:
-        if fields[self.premise] is None and all(index is None or fields[index] is None for index in self[:3]):
-            return RawPair(place, "", "", EMPTY_ROW)  # what pandas makes of a spreadsheet's empty row
+        # What pandas makes of a spreadsheet's empty row.
+        is_empty = fields[self.premise] is None and all(index is None or fields[index] is None for index in self[:3])
         if self.label_columns:
             _check_agreement({name: _as_text(fields[index]) for name, index in self.label_columns})
         return RawPair(
             place,
             _sentence(fields[self.premise], "premise"),
             _sentence(fields[self.hypothesis], "hypothesis"),
-            "" if self.label is None else _as_text(fields[self.label]),
+            EMPTY_ROW if is_empty else "" if self.label is None else _as_text(fields[self.label]),
             tuple((name, tag_text(fields[i])) for name, i in self.categories) if self.categories else (),
             "" if self.id is None else tag_text(fields[self.id]),
             tuple((name, tag_text(fields[i])) for name, i in self.splits) if self.splits else (),

@@ -16,7 +16,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import IO, Any, Protocol, cast
 
 import chardet
 
@@ -57,6 +57,12 @@ class TextFile:
 
     def error(self, place: Place, cause: str) -> UserError:
         return located_error(self, place, cause)
+
+
+class Origin(Protocol):
+    """A file or a table in memory, as a message names it."""
+
+    def error(self, place: Place, cause: str) -> UserError: ...
 
 
 def located_error(origin: object, place: Place, cause: str) -> UserError:

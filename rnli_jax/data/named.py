@@ -96,7 +96,7 @@ def read_split(name: str, split: str, file: TextFile, layout: layouts.SplitReade
         return text.strip()  # so that every form of a corpus gives the same pairs
 
     def records() -> Iterator[RawPair]:
-        for place, premise, hypothesis, label, categories, own_id, _, where in layout(file, request, split):
+        for place, premise, hypothesis, label, categories, own_id, _, where, _ in layout(file, request, split):
             yield RawPair(place, clean(premise), clean(hypothesis), label, categories, own_id, (), where)
 
     pairs = collect(records(), file, request, two_way=corpus.labels == TWO_WAY if is_nli(corpus.labels) else None)

@@ -16,7 +16,7 @@ from rnli_jax.data.records import EMPTY_ROW, REPEATED_HEADER, Categories, RawPai
 # As `:id=`: join by order, whatever ids the file has.
 NO_ID = "none"
 
-_PREDICTED = re.compile(r"(y|model)?pred(s|ictions?|icted)?(label|class)?s?|label(pred|predicted)|yhat")
+_PREDICTED = re.compile(r"(y|model)?pred(s|ictions?|icted)?(label|class)?s?|label(pred|predicted)|yhat|prediction\d+")
 _SCORE_LISTS = ("logits", "probabilities", "probs", "logprobs", "scores")
 _SCORE_WORD = "logits?|probability|probs?|scores?"
 # A class's name in a column's, as in `p_neutral`, `P(neutral)` or `neutral_score`.
@@ -67,7 +67,7 @@ def find_output_columns(
     def missing(wanted: str, advice: str = "") -> str:
         return f"no field is called {wanted}. The fields are {_SHOWN.repr(list(names))}.{advice}"
 
-    predicted = [name for name, key in zip(names, keys, strict=True) if _PREDICTED.fullmatch(key)]
+    predicted = list(filter(is_prediction_column, names))
     if len(predicted) > 1 and not options.label:
         raise RowError(
             f"both {predicted[0]!r} and {predicted[1]!r} could be the prediction. "
@@ -98,6 +98,10 @@ def find_output_columns(
         )
     premise, hypothesis = [min(read) if index is None or None in sentences else index for index in sentences]
     return OutputColumns(premise, hypothesis, answer, own_id, tuple(scores.items()), (), (), where)
+
+
+def is_prediction_column(name: str) -> bool:
+    return bool(_PREDICTED.fullmatch(column_key(name)))
 
 
 def _class_columns(names: Sequence[str], classes: Sequence[str]) -> dict[str, int]:

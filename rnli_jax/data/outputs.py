@@ -11,23 +11,25 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rnli_jax import storage
 from rnli_jax.data import readers
 from rnli_jax.data.decoding import filled_lines, read_text
-from rnli_jax.data.files import TextFile, read_start
+from rnli_jax.data.files import Origin, TextFile, read_start
 from rnli_jax.data.formats.header import NoHeaderError
 from rnli_jax.data.formats.json_text import json_values
 from rnli_jax.data.formats.objects import Item, read_objects
 from rnli_jax.data.label_names import NUMBER, class_indices, class_names, is_nli, label_key, nli_name
 from rnli_jax.data.labels import THREE_WAY, TWO_WAY
-from rnli_jax.data.mirror import local_file
 from rnli_jax.data.options import typed
 from rnli_jax.data.output_columns import find_output_columns, is_class, numbers_in
 from rnli_jax.data.pairs import quoted_labels
 from rnli_jax.data.records import Dropped, RawPair, ReadRequest, RowError, matching
+from rnli_jax.data.sources import files_of
 from rnli_jax.data.spec import FilePart, options_of
+from rnli_jax.data.table_specs import find_table
+from rnli_jax.data.tables import Table
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
+from rnli_jax.util.formulas import unguarded
 
 _ANSWER = "prediction"
 _JSON_START = re.compile(r'\s*(\{|\[\s*[-\d"\[\]{])')
@@ -44,7 +46,7 @@ class Outputs:
         guessed_id: The name of the column that the ids come from, if it is not one of the usual names.
     """
 
-    file: TextFile
+    file: Origin
     rows: Sequence[RawPair]
     scores: NDArray[np.float64]
     classes: tuple[str, ...]
@@ -53,13 +55,14 @@ class Outputs:
 
 def read_outputs(part: FilePart, labels: Sequence[str]) -> Outputs:
     """`labels` are those that the data tells apart."""
-    request = ReadRequest(options_of(part), for_prediction=True)
+    table = find_table(part.path)
+    request = ReadRequest(table.options if table else options_of(part), for_prediction=True)
     guessed: list[str] = []
     finder = functools.partial(find_output_columns, request=request, classes=labels, guessed_ids=guessed)
     request = dataclasses.replace(request, column_finder=finder)
-    file = readers.files_to_read(local_file(storage.locate(part.path)), request.options)[0]
+    file: Table | TextFile = table or files_of(part)[0]
     try:
-        records = list(_records(file, request, labels))
+        records = list(file.records(request) if isinstance(file, Table) else _records(file, request, labels))
     except NoHeaderError as error:
         advice = str(error).replace("=premise/hypothesis/label", f"=id/{_ANSWER}").replace("no pairs", "no predictions")
         raise UserError(advice) from None
@@ -126,6 +129,7 @@ def _class_key(written: str) -> str:
 
 
 def _class_name(written: str, stated: Mapping[str, str], labels: Sequence[str]) -> str:
+    written = written if written in labels else unguarded(written)
     name = stated.get(label_key(written)) or stated.get(_class_key(written)) or written
     if is_nli(labels):
         return nli_name(name) or name
@@ -141,7 +145,7 @@ def _order_advice(labels: Sequence[str], count: int) -> str:
 
 
 def _scores(
-    file: TextFile, rows: Sequence[RawPair], stated: Mapping[str, str], labels: Sequence[str]
+    file: Origin, rows: Sequence[RawPair], stated: Mapping[str, str], labels: Sequence[str]
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     written = list(dict(rows[0].categories))
     values = []
@@ -165,7 +169,7 @@ def _scores(
 
 
 def _one_hot(
-    file: TextFile, rows: Sequence[RawPair], stated: Mapping[str, str], labels: Sequence[str]
+    file: Origin, rows: Sequence[RawPair], stated: Mapping[str, str], labels: Sequence[str]
 ) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     names = {written: _class_name(written, stated, labels) for written in {str(row.label) for row in rows}}
     declared = [_class_name(name, {}, labels) for name in dict.fromkeys(stated.values())]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rnli_jax.data.decoding import read_text
 from rnli_jax.data.files import ZIP_MAGICS, TextFile, check_size, files_at, list_files, read_start
@@ -14,6 +15,9 @@ from rnli_jax.data.options import Options, typed
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.records import RawPair, ReadRequest, collect
 from rnli_jax.util.errors import UserError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # Part of the key of every cached corpus: raise it whenever some file would give other pairs.
 VERSION = 9
@@ -86,6 +90,15 @@ def read_records(file: TextFile, request: ReadRequest) -> Iterable[RawPair]:
         raise UserError(f"{file} begins with a Markdown code fence or a comment. Remove what is not data.")
     read = read_json if _JSON_START.match(text) else read_rte if _XML_START.match(text) else read_delimited
     return read(file, text, request)
+
+
+def read_schema(file: TextFile) -> "pa.Schema | None":
+    """The types of a Parquet file's columns. No other format states them."""
+    if not read_start(file).startswith(_PARQUET_START):
+        return None
+    from rnli_jax.data.formats.parquet import read_parquet_schema
+
+    return read_parquet_schema(file)
 
 
 def _within_limit(file: TextFile, records: Iterable[RawPair]) -> Iterator[RawPair]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rnli_jax.data.files import Place, TextFile, located_error
+from rnli_jax.data.files import Place, located_error
 from rnli_jax.data.label_names import NLI_LABELS, NO_CONSENSUS_MARK, class_indices, folded, is_nli, label_key, nli_name
 from rnli_jax.data.label_reading import label_advice, label_meaning, likely_typos, own_label_names, unclear_labels
 from rnli_jax.data.options import Options, typed
@@ -40,6 +40,7 @@ class RawPair(NamedTuple):
     id: str = ""
     splits: Categories = ()  # the columns that may name its split
     where: tuple[str, ...] = ()  # its values in the columns of the `where` option
+    fields: Mapping[str, Any] | None = None  # the whole row as its source has it, if `keeps_fields`
 
 
 class RowError(Exception):
@@ -53,21 +54,21 @@ class ReadRequest:
     Attributes:
         for_prediction: Whether to ignore the labels, so that none can drop a row or cause a refusal.
         warnings: Where readers put what the user should know. They are cached, and shown on every load.
+        keeps_fields: Whether each record carries its whole row.
         column_finder: Replaces `find_columns`, for a table that holds something other than pairs.
     """
 
     options: Options = dataclasses.field(default_factory=Options)
     for_prediction: bool = False
     warnings: list[str] = dataclasses.field(default_factory=list, repr=False)
+    keeps_fields: bool = dataclasses.field(default=False, repr=False)
     column_finder: Callable[[Sequence[str]], Any] | None = dataclasses.field(default=None, repr=False)
 
     def with_options(self, **options: Any) -> "ReadRequest":
         return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
 
 
-def collect(
-    records: Iterable[RawPair], origin: TextFile | str, request: ReadRequest, *, two_way: bool | None = None
-) -> Pairs:
+def collect(records: Iterable[RawPair], origin: object, request: ReadRequest, *, two_way: bool | None = None) -> Pairs:
     """Filters the rows and maps their labels by name.
 
     Args:

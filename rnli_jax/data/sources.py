@@ -21,9 +21,10 @@ from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.pairs import NO_LABEL, Pairs
 from rnli_jax.data.ragged import Ragged
-from rnli_jax.data.records import ReadRequest
+from rnli_jax.data.records import ReadRequest, collect
 from rnli_jax.data.relatives import shares_a_sentence
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
+from rnli_jax.data.table_specs import find_table
 from rnli_jax.data.tfds import reading as tfds
 from rnli_jax.data.tfds.folders import INFO
 from rnli_jax.data.tokenizer import VERSION
@@ -51,19 +52,28 @@ def load_dataset(spec: str, *, for_prediction: bool = False, tokenizer: int = VE
 
 
 def _load_part(part: Part, request: ReadRequest) -> Dataset:
-    """Loads one part of a SPEC. Its warnings are shown on every load, cached or not."""
     match part:
         case NamedPart():
             dataset = _load_named(part, request)
         case TfdsPart():
             dataset = _load_tfds(part, request)
+        case FilePart() if table := find_table(part.path):
+            request = dataclasses.replace(request, options=table.options)
+            dataset = Dataset.from_pairs(
+                dataclasses.replace(collect(table.records(request), table, request), name=part.spec)
+            )
         case FilePart():
             dataset = _load_file(part, request)
+    show_warnings(dataset, request)
+    return dataset
+
+
+def show_warnings(dataset: Dataset, request: ReadRequest) -> None:
+    """They are shown on every load, cached or not."""
     for warning in dict.fromkeys(request.warnings):
         console.warn(warning)
     if empty := np.count_nonzero((dataset.premises.lengths == 0) | (dataset.hypotheses.lengths == 0)):
         console.warn(f"{dataset.name} has an empty sentence in {empty:,} of its {len(dataset):,} pairs. They are kept.")
-    return dataset
 
 
 def sibling_split(spec: str, split: str) -> str | None:
@@ -155,8 +165,13 @@ def _load_tfds(part: TfdsPart, request: ReadRequest) -> Dataset:
     return _cached(part.spec, read, request, TextFile(files[0].with_name(INFO)), part.split, files)
 
 
+def files_of(part: FilePart) -> list[TextFile]:
+    """The file of pairs, on this machine, and then any file that holds its labels."""
+    return readers.files_to_read(local_file(storage.locate(part.path)), options_of(part))
+
+
 def _load_file(part: FilePart, request: ReadRequest) -> Dataset:
-    file, *companions = readers.files_to_read(local_file(storage.locate(part.path)), request.options)
+    file, *companions = files_of(part)
     with contextlib.suppress(MemoryError):  # leaving the block frees what was read, so there is room for a message
         paths = [each.path for each in companions]
         return _cached(part.spec, lambda: readers.read_pairs(file, request), request, file, companions=paths)

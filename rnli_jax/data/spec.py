@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rnli_jax.data import demo, xor
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.options import OPTION_START, Options, parse_options
+from rnli_jax.data.table_specs import find_table
 from rnli_jax.storage import absolute_path
 from rnli_jax.util.errors import UserError, suggest
 
@@ -45,6 +46,8 @@ class TfdsPart(NamedTuple):
 
 
 class FilePart(NamedTuple):
+    """A file, or a table in memory that stands in for one."""
+
     path: str
     suffix: str = ""
 
@@ -123,7 +126,7 @@ def _parse_part(text: str, default_split: str) -> Part:
     head, suffix = _split_off_options(text)
     if not head or "\0" in text:
         raise UserError(f"{text!r} lacks a name or a path.")
-    if _is_file(head):
+    if _is_file(head) or find_table(head):
         return FilePart(head, suffix)
     if head.partition(":")[0] == "tfds":
         if not (match := _TFDS.fullmatch(head)) or ".." in head:

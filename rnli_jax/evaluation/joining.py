@@ -1,6 +1,7 @@
 """Finds the row of a system's outputs that answers each pair of a data set."""
 
 import collections
+import dataclasses
 import re
 import reprlib
 from collections.abc import Callable, Container, Sequence
@@ -12,8 +13,10 @@ from rnli_jax.data.options import typed
 from rnli_jax.data.output_columns import NO_ID
 from rnli_jax.data.outputs import Outputs
 from rnli_jax.data.pairs import NO_LABEL, Pairs
+from rnli_jax.data.records import RawPair
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
+from rnli_jax.util.formulas import unguarded
 from rnli_jax.util.wording import counted
 
 # Gives the data as its source lists it, with the rows that are not scored. There may be several such listings.
@@ -24,11 +27,13 @@ _BY_ORDER = f"To join by order, add :id={NO_ID} after the file's name."
 
 def join(outputs: Outputs, pairs: Pairs, listings: Listings) -> NDArray[np.intp]:
     """For each pair, the index of its row: by id where both have ids, and else by order."""
+    outputs = _unguarded(outputs, listings)
     given = _sentences(outputs)
     if joins_on_id(outputs, pairs):
         rows = _by_id(outputs, given, pairs, listings)
     else:
-        _check_ids_are_in_order(outputs, pairs)
+        if not given:  # the sentences show the order better than any id
+            _check_ids_are_in_order(outputs, pairs)
         rows = _by_order(outputs, pairs, listings)
         _check_guessed_ids(outputs, pairs, rows)
     if given:
@@ -39,6 +44,21 @@ def join(outputs: Outputs, pairs: Pairs, listings: Listings) -> NDArray[np.intp]
 def joins_on_id(outputs: Outputs, pairs: Pairs) -> bool:
     has_ids = outputs.guessed_id is None and any(row.id for row in outputs.rows)
     return has_ids and pairs.ids is not None and all(pairs.ids)
+
+
+def _unguarded(outputs: Outputs, listings: Listings) -> Outputs:
+    """Without the apostrophes that keep a spreadsheet from running a cell, unless the data has them too."""
+    marked = {text for row in outputs.rows for text in (row.id, row.premise, row.hypothesis) if unguarded(text) != text}
+    if not marked:
+        return outputs
+    whole = listings()[-1]
+    marked = marked.difference(whole.ids or (), whole.premises, whole.hypotheses)
+
+    def restored(row: RawPair) -> RawPair:
+        own_id, premise, hypothesis = (unguarded(text) if text in marked else text for text in (row.id, *row[1:3]))
+        return row._replace(id=own_id, premise=premise, hypothesis=hypothesis)
+
+    return dataclasses.replace(outputs, rows=list(map(restored, outputs.rows)))
 
 
 def _check_guessed_ids(outputs: Outputs, pairs: Pairs, rows: NDArray[np.intp]) -> None:

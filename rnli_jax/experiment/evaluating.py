@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rnli_jax.data import table_specs
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import load_labelled
 from rnli_jax.data.labels import check_labels
@@ -13,6 +14,7 @@ from rnli_jax.data.own_splits import own_part
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.sources import load_dataset
 from rnli_jax.data.spec import FilePart
+from rnli_jax.data.table_specs import Data
 from rnli_jax.evaluation import benchmarks, systems
 from rnli_jax.evaluation.prediction_files import parse_system, read_answers
 from rnli_jax.evaluation.systems import Answers, Benchmark, System
@@ -38,8 +40,8 @@ def evaluate(
     workdir: _Text | None = None,
     *,
     model: _Texts = (),
-    predictions: _Texts = (),
-    data: _Texts = (),
+    predictions: Data = (),
+    data: Data = (),
     member: int | str | None = None,
     vectors: _Text | None = None,
 ) -> dict[str, Any]:
@@ -48,24 +50,27 @@ def evaluate(
     Args:
         workdir: A run folder. With `model` or `predictions`, it is instead where scores and the report are kept.
         model: A Hub name or a folder, or several.
-        predictions: `FILE` or `NAME=FILE,FILE,...`, or several. The first model, or else the first of these, is the
-            baseline.
-        data: A SPEC, or several. For models, the default is every test set that is on this machine.
+        predictions: `FILE`, `NAME=FILE,FILE,...` or a table, or several. The first model, or else the first of
+            these, is the baseline.
+        data: A SPEC or a table, or several. For models, the default is every test set that is on this machine.
         member: For a run, the one member to score. `vectors` says where its vector file has moved to.
     """
-    given = [*((MODEL, each) for each in _distinct(model)), *((PREDICTIONS, each) for each in _distinct(predictions))]
-    check_request(workdir, given, specs := _distinct(data), member is not None or vectors is not None)
-    if workdir is not None and not given:
-        return evaluate_run(workdir, specs, member, vectors)
-    answers = evaluate_systems(given, specs, workdir)
-    return systems.as_results(answers, system_titles(answers))
+    with table_specs.in_memory() as spec_of:
+        models = dict.fromkeys(map(_model_name, table_specs.one_or_more(model)))
+        files = dict.fromkeys(table_specs.numbered_specs(spec_of, predictions, PREDICTIONS))
+        specs = list(dict.fromkeys(spec_of(each, None) for each in table_specs.one_or_more(data)))
+        given = [*((MODEL, each) for each in models), *((PREDICTIONS, each) for each in files)]
+        check_request(workdir, given, specs, member is not None or vectors is not None)
+        if workdir is not None and not given:
+            return evaluate_run(workdir, specs, member, vectors)
+        answers = evaluate_systems(given, specs, workdir)
+        return systems.as_results(answers, system_titles(answers))
 
 
-def _distinct(given: _Texts | None) -> list[str]:
-    texts = [given] if isinstance(given, str | os.PathLike) else list(() if given is None else given)
-    if odd := [each for each in texts if not isinstance(each, str | os.PathLike)]:
-        raise UserError(f"model, predictions and data take names or paths, not {odd[0]!r}.")
-    return list(dict.fromkeys(os.fspath(each) for each in texts))
+def _model_name(model: object) -> str:
+    if not isinstance(model, str | os.PathLike):
+        raise UserError(f"model takes names or paths, not {model!r}.")
+    return os.fspath(model)
 
 
 def check_request(workdir: _Text | None, given: Given, specs: Sequence[str], picks_from_run: bool) -> None:

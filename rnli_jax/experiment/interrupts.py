@@ -27,7 +27,7 @@ class StopRequest:
         self._signal = number
         # Not through `sys.stderr`, whose lock the interrupted code may hold.
         with contextlib.suppress(OSError):
-            os.write(2, b"\nsaving before stopping; Ctrl-C now stops without saving\n")
+            os.write(2, b"\nsaving before stopping; another interrupt stops without saving\n")
 
     def is_due(self, after_steps: int = _STEPS_BETWEEN_POLLS) -> bool:
         """Whether to stop here. Every process gets the same answer, so all of them save the same step."""

@@ -18,9 +18,11 @@ from rnli_jax.config.sweeps import checked_sweep
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.featurizer import OpenSource
 from rnli_jax.data.inputs import load_labelled
+from rnli_jax.data.table_specs import Data
 from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
 from rnli_jax.experiment.estimate import warn_if_long_on_cpu
+from rnli_jax.experiment.given_data import data_settings
 from rnli_jax.experiment.job import Job
 from rnli_jax.experiment.member_inputs import load_member_inputs
 from rnli_jax.experiment.prepared_data import PreparedData, prepare_data, with_provenances
@@ -42,6 +44,10 @@ def train(
     config: ConfigDict,
     workdir: str | os.PathLike[str],
     *,
+    train: Data = None,
+    dev: Data = None,
+    select: Data = None,
+    test: Data = None,
     sweep: Iterable[Mapping[str, Any]] = ({},),
     shard: str | None = None,
 ) -> dict[str, Any]:
@@ -52,6 +58,8 @@ def train(
 
     Args:
         config: From `rnli_jax.config.defaults`, or a config file's `get_config`. It is not changed.
+        train, dev, select, test: A SPEC or a table, in place of the config's `data.*` key; for the last two, also
+            several. Tables are kept in the folder's `tables/`.
         sweep: For each member, its overrides of dotted keys.
         shard: `"I/N"`, to train one of N shares of the sweep.
 
@@ -62,9 +70,11 @@ def train(
         UserError: For a bad config, bad data, or a folder that holds another run.
     """
     chosen, folder, share = chosen_in(config), RunFolder(workdir), Shard.parse(shard)
-    wanted = Record.of(resolved(chosen, without_recipes(chosen, checked_sweep(sweep))))
-    with runtime.tuned_for(wanted.members):
-        return run(wanted, folder, share)[0]
+    with data_settings(folder, {"train": train, "dev": dev, "select": select, "test": test}) as given:
+        chosen |= given
+        wanted = Record.of(resolved(chosen, without_recipes(chosen, checked_sweep(sweep))))
+        with runtime.tuned_for(wanted.members):
+            return run(wanted, folder, share)[0]
 
 
 def run(wanted: Record, folder: RunFolder, shard: Shard) -> tuple[dict[str, Any], str | None]:

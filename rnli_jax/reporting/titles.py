@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from rnli_jax.data import table_specs
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.options import OPTION_START
 from rnli_jax.data.spec import GENERATED
@@ -41,6 +42,8 @@ class _Part(NamedTuple):
 
     @property
     def name(self) -> str:
+        if self.source.startswith(table_specs.PREFIX):
+            return unquote(self.source.removeprefix(table_specs.PREFIX))
         return next((unquote(each[5:]).strip() for each in self.options if each.startswith("name=")), "")
 
     @property

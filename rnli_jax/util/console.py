@@ -16,6 +16,7 @@ from rnli_jax.util.errors import UserError
 # In a log file every redraw of a bar is kept, so there it is drawn far less often.
 _SECONDS_BETWEEN_LOGGED_BARS = 30.0
 _ERASE_LINE = "\r\x1b[K"
+_NOTEBOOK_COLUMNS = 100
 _muted = contextvars.ContextVar("muted", default=False)
 
 
@@ -40,11 +41,21 @@ def _write(text: str) -> None:
         discard(sys.stderr)
 
 
+def _in_notebook() -> bool:
+    """A Jupyter cell is no terminal, but it does obey a carriage return."""
+    return isinstance(sys.stderr, getattr(sys.modules.get("ipykernel.iostream"), "OutStream", ()))
+
+
 class _BarStream:
     """Standard error, for a bar. In a log file each redraw is a line of its own."""
 
+    drawn = 0  # the width of the bar on a notebook's last line
+
     def write(self, text: str) -> None:
-        if sys.stderr.isatty():
+        if _in_notebook():
+            _BarStream.drawn = len(text.rpartition("\r")[2]) if text else _BarStream.drawn
+            _write(text)
+        elif sys.stderr.isatty():
             _write(text)
         elif text.strip():
             _write(f"{text.strip()}\n")
@@ -115,7 +126,9 @@ def discard(stream: TextIO) -> None:
 
 
 def note(message: str) -> None:
-    """Prints a line. On a terminal it takes the place of any bar, which then draws itself again below."""
+    """Prints a line. It takes the place of any bar, which then draws itself again below."""
+    if _BarStream.drawn:
+        _BarStream().write(f"\r{' ' * _BarStream.drawn}\r")
     _write(f"{_ERASE_LINE if sys.stderr.isatty() else ''}{message}\n")
 
 
@@ -125,7 +138,9 @@ def warn(message: str) -> None:
 
 def progress(description: str, total: int | None, unit: str, initial: int = 0) -> "tqdm[Any]":
     """A bar with the rate and the time left, shown once the work has taken a second."""
-    on_terminal = sys.stderr.isatty()
+    # A notebook cannot move its cursor up, so there all bars share one line.
+    shape = {"ncols": _NOTEBOOK_COLUMNS, "position": 0} if _in_notebook() else {"dynamic_ncols": True}
+    is_watched = _in_notebook() or sys.stderr.isatty()
     return tqdm(
         desc=description,
         total=total,
@@ -134,9 +149,9 @@ def progress(description: str, total: int | None, unit: str, initial: int = 0) -
         unit_scale=unit == "B",
         file=_BarStream(),
         leave=False,
-        dynamic_ncols=True,
         smoothing=0.05,
-        delay=1.0 if on_terminal else _SECONDS_BETWEEN_LOGGED_BARS,
-        mininterval=0.2 if on_terminal else _SECONDS_BETWEEN_LOGGED_BARS,
+        delay=1.0 if is_watched else _SECONDS_BETWEEN_LOGGED_BARS,
+        mininterval=0.2 if is_watched else _SECONDS_BETWEEN_LOGGED_BARS,
         maxinterval=2 * _SECONDS_BETWEEN_LOGGED_BARS,
+        **shape,
     )

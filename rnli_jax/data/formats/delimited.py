@@ -115,7 +115,21 @@ class _Table:
             is_trimmed = label is not None and max(self.header.columns[:2]) < label < len(cells) and cells[label]
             if any(cells[width:]) or (len(cells) < width and not is_trimmed):
                 raise self._wrong_width(line, cells)
-        return self.header.record(self.file, line, cells)
+        record = self.header.record(self.file, line, cells)
+        if self.request.keeps_fields:
+            return record._replace(fields=self.header.fields(self._with_spaces(line, cells)))
+        return record
+
+    def _with_spaces(self, line: int, cells: Sequence[str]) -> Sequence[str]:
+        """The cells of a row with the spaces around them, which reading strips."""
+        quoting: Any
+        for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
+            lines = (self.lines[index] for index in range(line - 1, len(self.lines)))
+            with contextlib.suppress(csv.Error):
+                written = next(csv.reader(lines, delimiter=self.separator, quoting=quoting))
+                if list(map(str.strip, written)) == list(map(str.strip, cells)):
+                    return written
+        return cells
 
     def _ends_in_annotators(self, cells: Sequence[str]) -> bool:
         """Whether a row ends in any number of annotators' labels and then the gold label, as in GLUE's SNLI."""

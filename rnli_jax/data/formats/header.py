@@ -21,6 +21,7 @@ class TableRow(NamedTuple):
     number: int
     place: Place
     cells: Sequence[object]
+    values: Sequence[object] = ()  # in a workbook, the cells in their own types
 
 
 class NoHeaderError(UserError):
@@ -57,6 +58,17 @@ class Header:
             if {column_key(str(cell)) for cell in cells} >= set(keys.values()):
                 raise file.error(place, "this is a header with the columns in another order. Split the file here.")
         return record
+
+    def fields(self, values: Sequence[object]) -> dict[str, object]:
+        """A row by its columns' names. A name that repeats gets a number, and a cell beyond the header a column."""
+        row: dict[str, object] = {}
+        for index, (name, value) in enumerate(itertools.zip_longest(self.names, values)):
+            if index < len(self.names) or any(each not in ("", None) for each in values[index:]):
+                key, number = name or "", 1
+                while key in row or (number > 1 and key in self.names):
+                    key = f"{name or ''}_{(number := number + 1)}"
+                row[key] = value
+        return row
 
 
 def find_header(file: TextFile, rows: Sequence[TableRow], request: ReadRequest) -> Header:

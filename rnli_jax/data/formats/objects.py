@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rnli_jax.data.columns import Columns, MissingColumnError, find_columns, warn_if_unlabelled
-from rnli_jax.data.files import Place, TextFile
+from rnli_jax.data.files import Origin, Place
 from rnli_jax.data.records import RawPair, ReadRequest, RowError
 from rnli_jax.util.errors import UserError
 
@@ -15,7 +15,7 @@ Item = tuple[Place, Any]
 _SHOWN_PATHS = 20
 
 
-def read_objects(file: TextFile, items: Iterable[Item], request: ReadRequest) -> Iterator[RawPair]:
+def read_objects(file: Origin, items: Iterable[Item], request: ReadRequest) -> Iterator[RawPair]:
     """Reads objects as pairs. Only the sentences are required, and a field that an option names must be in some row."""
     paths, first = request.options.paths, None
     seen: dict[str, None] = {}
@@ -30,7 +30,8 @@ def read_objects(file: TextFile, items: Iterable[Item], request: ReadRequest) ->
             if not isinstance(row, dict):
                 raise RowError(f"{reprlib.repr(row)} is not a JSON object.")
             fields, first = with_paths(row, paths) if paths else row, first or row
-            yield columns_of(tuple(fields)).record(place, list(fields.values()))
+            record = columns_of(tuple(fields)).record(place, list(fields.values()))
+            yield record._replace(fields=row) if request.keeps_fields else record
         except RowError as fault:
             raise file.error(place, f"{fault}{_nested(row) * isinstance(fault, MissingColumnError)}") from None
     if first:

@@ -27,6 +27,11 @@ def read_parquet(file: TextFile, request: ReadRequest) -> Iterator[RawPair]:
             raise UserError(f"{file} is damaged or cut short: {str(error).strip()}") from error
 
 
+def read_parquet_schema(file: TextFile) -> pa.Schema:
+    with open_seekable(file) as stream:
+        return pq.read_schema(stream)
+
+
 def _records(file: TextFile, stream: IO[bytes], request: ReadRequest) -> Iterator[RawPair]:
     metadata = pq.read_metadata(stream)
     size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
@@ -41,7 +46,8 @@ def _records(file: TextFile, stream: IO[bytes], request: ReadRequest) -> Iterato
     else:
         if columns.label is not None:
             classes = names_by_number(_class_names(table, names[columns.label]), request)
-            names = names if request.options.paths else [names[index] for index in columns.positions]
+            if not (request.options.paths or request.keeps_fields):
+                names = [names[index] for index in columns.positions]
     for record in read_objects(file, _rows(table, names), request):
         name = classes and classes.get(label_key(str(record.label)))
         yield record._replace(label=name) if name else record
@@ -51,9 +57,16 @@ def _rows(table: pq.ParquetFile, names: list[str]) -> Iterator[Item]:
     """The rows as objects. Bytes are decoded as UTF-8, and invalid ones are refused later, with their row."""
     batches = table.iter_batches(columns=names, use_threads=False)
     for number, cells in enumerate((row for batch in batches for row in zip(*batch.columns, strict=True)), start=1):
-        values = (cell.as_py() for cell in cells)
+        values = map(_as_python, cells)
         texts = (value.decode(errors="surrogateescape") if isinstance(value, bytes) else value for value in values)
         yield f"row {number}", dict(zip(names, texts, strict=True))
+
+
+def _as_python(cell: pa.Scalar) -> object:
+    try:
+        return cell.as_py()
+    except ValueError:  # a time in nanoseconds, which Python has no type for
+        return cell
 
 
 def _class_names(table: pq.ParquetFile, column: str) -> list[str]:

@@ -22,7 +22,7 @@ from rnli_jax.data.options import typed
 from rnli_jax.data.records import RawPair, ReadRequest
 from rnli_jax.util.errors import UserError, suggest
 
-_MAX_ROWS = 1 << 20  # Excel's own limit
+MAX_ROWS = 1 << 20  # Excel's own limit
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # how Excel stores a carriage return, for one
 
 
@@ -35,7 +35,16 @@ def read_workbook(file: TextFile, request: ReadRequest) -> list[RawPair]:
         book = _Book(file, stream)
         sheet, header = _find_table(book, request)
         rows = (row for row in book.rows(sheet) if row.number > header.number)
-        return [header.record(file, row.place, row.cells) for row in _unmerged(rows, header, book, sheet)]
+        return [_record(file, row, header, request) for row in _unmerged(rows, header, book, sheet)]
+
+
+def _record(file: TextFile, row: TableRow, header: Header, request: ReadRequest) -> RawPair:
+    record = header.record(file, row.place, row.cells)
+    if not request.keeps_fields:
+        return record
+    # A merged cell has no value of its own.
+    values = [cell or None if value is None else value for cell, value in itertools.zip_longest(row.cells, row.values)]
+    return record._replace(fields=header.fields(values))
 
 
 @contextlib.contextmanager
@@ -79,16 +88,16 @@ class _Book:
         """The rows of a sheet that are not empty."""
         results = None
         for number, entered in _numbered(self._typed[sheet]):
-            if number > _MAX_ROWS:
-                raise self.file.error(f"sheet {sheet}", f"there are more rows than Excel's limit of {_MAX_ROWS:,}.")
+            if number > MAX_ROWS:
+                raise self.file.error(f"sheet {sheet}", f"there are more rows than Excel's limit of {MAX_ROWS:,}.")
             if any(cell.data_type == "f" for cell in entered):
                 results = results or _numbered(self._computed[sheet])
                 computed = next(row for at, row in results if at == number)
                 cells = [_result(b) if a.data_type == "f" else _text(a) for a, b in zip(entered, computed, strict=True)]
             else:
-                cells = list(map(_text, entered))
+                computed, cells = entered, list(map(_text, entered))
             if any(cells):
-                yield TableRow(number, f"sheet {sheet}, row {number}", cells)
+                yield TableRow(number, f"sheet {sheet}, row {number}", cells, list(map(_value, entered, computed)))
 
 
 def _unmerged(rows: Iterator[TableRow], header: Header, book: _Book, sheet: str) -> Iterator[TableRow]:
@@ -111,12 +120,22 @@ def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
     return enumerate(sheet.iter_rows(), start=1)
 
 
+def _unescaped(text: str) -> str:
+    return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), text)
+
+
+def _value(entered: Any, computed: Any) -> object:
+    """A cell's value, or the text of a formula that was never computed."""
+    value = entered.value if computed.value is None and computed.data_type != "str" else computed.value
+    return _unescaped(value) if isinstance(value, str) else value
+
+
 def _text(cell: Any) -> str | Unreadable:
     value = cell.value
     if value is None:
         return ""
     if isinstance(value, str):
-        return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value).strip()
+        return _unescaped(value).strip()
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -4,18 +4,16 @@ import csv
 import io
 
 from rnli_jax.reporting.document import Cell, Fields, Table
+from rnli_jax.util.formulas import guarded
 from rnli_jax.util.wording import printable
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _DECIMALS = 12
 
 
 def _entry(value: float | str | None) -> float | str | None:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if not isinstance(value, str):
         return value if value is None else round(value, _DECIMALS)
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return guarded(printable(value))
 
 
 def _fields(cell: Cell, *, numeric: bool) -> Fields:
