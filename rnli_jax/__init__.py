@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rnli_jax.util.errors import UserError
 
 if TYPE_CHECKING:
+    from rnli_jax.audit.running import audit as audit
     from rnli_jax.config.components import register as register
     from rnli_jax.config.key import Key as Key
     from rnli_jax.data.batching import Batch as Batch
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `rnli --help` does not wait for JAX.
 _MODULES = {
+    "audit.running": ["audit"],
     "config.components": ["register"],
     "config.key": ["Key"],
     "data.batching": ["Batch", "Tokens"],
@@ -45,6 +47,10 @@ _MODULES = {
     "testing": ["check_component"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+# The function `audit` has its package's name, which only the package's first import binds here.
+importlib.import_module(f"{__name__}.audit")
+globals().pop("audit", None)
 
 __all__ = ["UserError"]
 __all__ += _HOMES

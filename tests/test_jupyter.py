@@ -91,7 +91,7 @@ def test_the_example_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "examples/quickstart.ipynb", as_version=4)
     nbformat.validate(notebook)
     assert not any(cell.get("outputs") for cell in notebook.cells)
-    check = "print(audit['verdict'], scores.loc['method1', 'no_cue'] - scores.loc['baseline', 'no_cue'])"
+    check = "print(audit['verdict'], scores.loc['poe', 'test'] - scores.loc['baseline', 'test'])"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     nbclient.execute(notebook, cwd=tmp_path, timeout=_PATIENCE)
     verdict, gain = notebook.cells[-1].outputs[0].text.split()

@@ -171,3 +171,24 @@ def test_a_refused_table_leaves_nothing(tmp_path):
     with pytest.raises(UserError, match="table:dev, index 0: '1' is not a label"):
         rnli_jax.train(tiny_config(), tmp_path, train=ROWS, dev=[{**ROWS[0], "label": 1}])
     assert not list(tmp_path.iterdir())
+
+
+def test_an_audit_of_tables_is_that_of_their_files(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    train, test = (
+        demo_frame("train")[:300],
+        demo_frame("test")[:150].assign(premise=lambda rows: rows["premise"] + "!?"),
+    )
+    found = rnli_jax.audit(train, test=test)
+    assert (found["verdict"], found["sets"]["test"]["title"], found["commands"]) == ("biased", "test", {})
+    assert set(pd.DataFrame(found["cues"])["word"]) >= set(demo.CUES)
+    assert not list(tmp_path.iterdir())
+    assert not is_cached("!?")
+
+    kept = rnli_jax.audit(train, test=test, workdir="out")
+    assert kept["classifiers"] == found["classifiers"]
+    assert "--config.data.train=out/tables/train.jsonl" in kept["commands"]["hypothesis_only"]["scratch"]
+    capsys.readouterr()
+    files = ["--train", "out/tables/train.jsonl", "--test", "out/tables/test.jsonl"]
+    assert main(["audit", *files, "--workdir", "out", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == kept

@@ -12,6 +12,7 @@ from rnli_jax.config.keys import DEFAULTS
 from rnli_jax.data import splits
 from rnli_jax.data.inputs import held_out_shares
 from rnli_jax.data.own_splits import own_parts
+from rnli_jax.data.table_specs import find_table
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import AUTO
 
@@ -41,6 +42,8 @@ class Remedy:
 
 def obstacle(sets: AuditSets) -> str | None:
     """Why a training command would be refused on these sets, if it would."""
+    if any(map(find_table, (sets.spec, *sets.specs.values()))):
+        return "A command cannot read a table in memory. Give the audit a workdir, where it keeps the tables."
     if "dev" not in sets.by_role:
         return "Training needs a dev set."
     if "test" in sets.specs and not _listable(sets.specs["test"]):
