@@ -255,3 +255,10 @@ def test_a_run_scores_as_its_file_does(finished_run, tmp_path, capsys):
     stored = json.loads((finished_run / "results.json").read_text())["rows"]
     (row,) = rnli_jax.evaluate(predictions=path, data="demo:unbiased")["rows"]
     assert [row["accuracy"]] == [each["accuracy"] for each in stored if each["data"] == "demo:unbiased"]
+
+
+def test_the_file_may_be_in_a_bucket(run, bucket):
+    run(write("in.csv", ROWS), "gs://bucket/out.parquet")
+    run("gs://bucket/out.parquet", "out.jsonl")
+    assert [(row["id"], row["prediction"]) for row in read("out.jsonl")][:2] == [("007", SAID[0]), ("7", SAID[1])]
+    assert "is the data itself" in run("gs://bucket/out.parquet", "gs://bucket/out.parquet", status=2)

@@ -149,7 +149,6 @@ def test_a_run_on_tables_is_the_run_on_their_files_and_needs_no_notebook(finishe
         "train.jsonl",
     ]
     assert not any(b"private@" in content for content in contents(workdir).values())
-    assert rnli_jax.train(tiny_config(), workdir, **sets) == results
 
     before = contents(workdir)
     with pytest.raises(UserError, match="table:train differs from the one kept"):
@@ -159,17 +158,22 @@ def test_a_run_on_tables_is_the_run_on_their_files_and_needs_no_notebook(finishe
     assert contents(workdir) == before
     assert not is_cached('"Zanzibar"')
 
+    grown = rnli_jax.train(tiny_config(), workdir, **{**sets, "test": [*sets["test"], demo_frame("unbiased")[:30]]})
+    assert (grown["rows"][-1]["data"], grown["rows"][-1]["n"]) == (f"{workdir}/tables/test_3.jsonl", 30)
+
     moved = shutil.move(workdir, tmp_path / "moved")
     files = {f"data.{role}": f"{moved}/tables/{role}.jsonl" for role in ("train", "dev")}
     files["data.test"] = f"demo:test,{moved}/tables/No%20cue.jsonl:label=y"
     capsys.readouterr()
-    assert main(tiny_flags(moved, {**files, "train.epochs": 4})) == 0
-    assert "resuming from step 30" in capsys.readouterr().err
+    assert main(tiny_flags(moved, files)) == 0
+    assert "is finished; there is nothing to train" in capsys.readouterr().err
 
 
 def test_a_refused_table_leaves_nothing(tmp_path):
     with pytest.raises(UserError, match="table:dev, index 0: '1' is not a label"):
         rnli_jax.train(tiny_config(), tmp_path, train=ROWS, dev=[{**ROWS[0], "label": 1}])
+    with pytest.raises(UserError, match=r"(?s)table:train has no labels.*\['y'\] holds.*Table\(rows, label="):
+        rnli_jax.train(tiny_config(), tmp_path, train=pd.DataFrame(ROWS).rename(columns={"label": "y"}))
     assert not list(tmp_path.iterdir())
 
 

@@ -21,7 +21,7 @@ from rnli_jax.data.layouts import WHOLE
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.pairs import NO_LABEL, Pairs
 from rnli_jax.data.ragged import Ragged
-from rnli_jax.data.records import ReadRequest, collect
+from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.relatives import are_related, shares_a_sentence
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
 from rnli_jax.data.table_specs import find_table
@@ -58,10 +58,7 @@ def _load_part(part: Part, request: ReadRequest) -> Dataset:
         case TfdsPart():
             dataset = _load_tfds(part, request)
         case FilePart() if table := find_table(part.path):
-            request = dataclasses.replace(request, options=table.options)
-            dataset = Dataset.from_pairs(
-                dataclasses.replace(collect(table.records(request), table, request), name=part.spec)
-            )
+            dataset = Dataset.from_pairs(dataclasses.replace(table.pairs(request), name=part.spec))
         case FilePart():
             dataset = _load_file(part, request)
     show_warnings(dataset, request)

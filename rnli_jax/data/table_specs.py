@@ -7,7 +7,6 @@ import contextlib
 import contextvars
 import hashlib
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,8 @@ from typing import Any
 from rnli_jax import storage
 from rnli_jax.data import cache
 from rnli_jax.data.options import typed
-from rnli_jax.data.records import ReadRequest, collect
+from rnli_jax.data.pairs import NO_LABEL
+from rnli_jax.data.records import ReadRequest
 from rnli_jax.data.tables import Table, as_table, is_table
 from rnli_jax.data.writers.text import json_lines
 from rnli_jax.util import console
@@ -31,7 +31,6 @@ Data = Any
 SpecOf = Callable[[Data, str | None], str]
 
 _in_memory: contextvars.ContextVar[dict[str, Table]] = contextvars.ContextVar("tables")
-_OPTION_ADVICE = re.compile(r"(?<!\w):(premise|hypothesis|label|labels|id|where)=")
 
 
 def find_table(spec: str) -> Table | None:
@@ -69,8 +68,7 @@ def in_memory() -> Iterator[SpecOf]:
 
     token = _in_memory.set(tables)
     try:
-        with _advising(lambda: bool(tables)):
-            yield spec_of
+        yield spec_of
     finally:
         _in_memory.reset(token)
 
@@ -89,8 +87,9 @@ def kept_in(workdir: str, is_needed: Callable[[str], bool] = lambda _: False) ->
             return os.fspath(data)
         table = as_table(data)
         table = table.called(title := table.name or default or _name_by_contents(table))
-        with _advising(lambda: True):  # a fault is then shown with its place in the table
-            collect(table.records(request := ReadRequest(table.options)), table, request)
+        # Read here too, so that a fault is shown with its place in the table.
+        if (table.pairs(request := ReadRequest()).labels == NO_LABEL).all():
+            raise UserError(" ".join([f"{table} has no labels.", *request.warnings]))
         stem = typed(title)
         name = os.path.join(workdir, FOLDER, f"{stem}.jsonl")  # noqa: PTH118 (a Path would drop a slash of a URL)
         spec = name + table.suffix + f":name={stem}" * (stem != title)
@@ -105,17 +104,6 @@ def kept_in(workdir: str, is_needed: Callable[[str], bool] = lambda _: False) ->
         for name, path in new.items():
             if not is_needed(name):
                 _remove(path)
-        raise
-
-
-@contextlib.contextmanager
-def _advising(has_tables: Callable[[], bool]) -> Iterator[None]:
-    """Says where a table takes the options that a message suggests for a file."""
-    try:
-        yield
-    except UserError as error:
-        if has_tables() and (option := _OPTION_ADVICE.search(str(error))):
-            raise UserError(f'{error}\nFor a table, write rnli_jax.Table(rows, {option[1]}="...").') from None
         raise
 
 

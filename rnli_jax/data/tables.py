@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import copy
+import dataclasses
 import functools
 import math
+import re
 import reprlib
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,11 +19,14 @@ from rnli_jax.data.files import Place, located_error
 from rnli_jax.data.formats.objects import read_objects
 from rnli_jax.data.label_names import label_key
 from rnli_jax.data.options import parse_options, typed
-from rnli_jax.data.records import RawPair, ReadRequest, RowError
+from rnli_jax.data.pairs import Pairs
+from rnli_jax.data.records import RawPair, ReadRequest, RowError, collect
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.wording import counted
 
 Row = dict[str, Any]
+
+_SUGGESTED_OPTION = re.compile(r"(?<!\w):(premise|hypothesis|label|labels|id|where)=")
 
 
 class Table:
@@ -76,7 +81,7 @@ class Table:
         return named
 
     def error(self, place: Place, cause: str) -> UserError:
-        return located_error(self, place, cause)
+        return UserError(_advised(str(located_error(self, place, cause))))
 
     def own_ids(self) -> dict[str, str | int]:
         """Each id as the table has it, by the text that it is read as."""
@@ -94,6 +99,16 @@ class Table:
     def records(self, request: ReadRequest) -> Iterator[RawPair]:
         places = (f"index {reprlib.repr(each)}" for each in self._index)
         return read_objects(self, zip(places, self.rows, strict=True), request)
+
+    def pairs(self, request: ReadRequest) -> Pairs:
+        """Read with the table's own options. Any warnings are left in `request`."""
+        request = dataclasses.replace(request, options=self.options)
+        try:
+            pairs = collect(self.records(request), self, request)
+        except UserError as error:
+            raise UserError(_advised(str(error))) from None
+        request.warnings[:] = map(_advised, request.warnings)
+        return pairs
 
     def used_rows(self) -> list[Row]:
         """Without the columns that are never read, which may be private."""
@@ -119,6 +134,13 @@ def is_table(value: object) -> bool:
 
 def as_table(value: object) -> Table:
     return value if isinstance(value, Table) else Table(value)
+
+
+def _advised(message: str) -> str:
+    """Says where a table takes an option that a message suggests for a file."""
+    if "rnli_jax.Table" in message or not (option := _SUGGESTED_OPTION.search(message)):
+        return message
+    return f'{message}\nFor a table, write rnli_jax.Table(rows, {option[1]}="...").'
 
 
 def _is_a(value: object, library: str, kind: str) -> bool:
@@ -155,7 +177,7 @@ def _contents(data: Any) -> tuple[Sequence[object], list[Row], dict[str, list[st
     if not isinstance(data, list | tuple):
         is_split = _is_a(data, "datasets", "DatasetDict")
         advice = f" Choose one of its splits: {', '.join(data)}." if is_split else ""
-        raise UserError(f"Data must be a SPEC, a DataFrame, a Dataset or a list of dicts, not {_kind(data)}.{advice}")
+        raise UserError(f"A table must be a DataFrame, a Dataset or a list of dicts, not {_kind(data)}.{advice}")
     for index, row in enumerate(data):
         if not isinstance(row, Mapping):
             raise UserError(f"Each row must be a dict, but the one at index {index} is {_kind(row)}.")

@@ -1,6 +1,7 @@
 """The data that `rnli_jax.train` is given beside its config. Tables are kept in the run folder, so that it resumes."""
 
 import contextlib
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,7 +10,6 @@ from rnli_jax.data import table_specs
 from rnli_jax.data.table_specs import Data
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.util.errors import UserError
-from rnli_jax.util.wording import as_list
 
 _LISTS = ("select", "test")
 
@@ -20,8 +20,7 @@ def data_settings(folder: RunFolder, given: Mapping[str, Data]) -> Iterator[dict
 
     def is_recorded(file: str) -> bool:
         with contextlib.suppress(UserError):
-            members = folder.read_record().members
-            return any(file in spec for each in members for role in given for spec in as_list(each[f"data.{role}"]))
+            return json.dumps(file)[1:-1] in json.dumps(folder.read_record().to_json())
         return False
 
     with table_specs.kept_in(str(folder), is_recorded) as spec_of:

@@ -66,6 +66,9 @@ def test_predictions_match_transformers_and_score_as_the_model_does(peer, scored
     assert len(set(best)) > 1
     assert main(["predict", "--model=tiny", "--premise", PAIRS[0][0], "--hypothesis", PAIRS[0][1]]) == 0
     assert capsys.readouterr().out.startswith(CLASSES[best[0]])
+    assert main(["predict", "--model", "tiny", "--data", "all.jsonl", "--to", "rows.jsonl"]) == 0
+    rows = map(json.loads, Path("rows.jsonl").read_text().splitlines())
+    assert [[row[f"p_{name}"] for name in CLASSES] for row in rows] == shares
 
     assert main(["evaluate", "--predictions", "said.jsonl", "--model", "tiny", "--data", "all.jsonl", "--json"]) == 0
     results = json.loads(capsys.readouterr().out)
