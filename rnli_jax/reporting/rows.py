@@ -50,4 +50,4 @@ def _variants(run: FinishedRun, tuned: Sequence[str]) -> Iterator[Sequence[Membe
 
 
 def _sets(run: FinishedRun, members: Members) -> list[ScoredSet]:
-    return sets_to_test(run, members) or run.sets_as("dev", members)
+    return sets_to_test(run, members) or list(run.rows(members[0]))

@@ -8,7 +8,7 @@ from rnli_jax.data.spec import GENERATED
 from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.reporting import grouping
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
-from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, sets_to_test
 from rnli_jax.reporting.systems import Result, differences
 
 # A result, and the baseline that it is compared with.
@@ -71,7 +71,7 @@ class Scoreboard:
 
 def _is_in_domain(run: FinishedRun, selection: Selection) -> bool:
     if (home := in_domain_set(run, selection.members)) is None:
-        return False
+        return not sets_to_test(run, selection.members) and selection.test in run.sets_as("dev", selection.members)
     # MultiNLI has two such sets. A generated corpus's other test sets are made to differ from its training set.
     corpus = corpus_of(home.name)
     return selection.test == home or (corpus not in (None, *GENERATED) and corpus_of(selection.test.name) == corpus)

@@ -98,6 +98,12 @@ def test_a_run_that_picked_on_anothers_test_set_is_flagged_there(capsys):
     assert "Product of experts was picked on hans:test" in report(capsys, "a", "b", OUT)
 
 
+def test_a_run_that_shares_no_set_is_not_ranked(capsys):
+    run("a", "baseline", 40), run("b", "poe", 80)
+    run("c", "focal", 90, Inputs(dataset("sick:train"), dataset("sick:dev"), [], []))
+    assert "a comparable score on the same pairs: Focal loss." in report(capsys, "a", "b", "c")
+
+
 def test_an_export_has_scores_and_no_test(capsys):
     run("a", "baseline", 40)
     shutil.rmtree(make_run("b", [{"method.name": "poe"}], snli_inputs(), exported=True).path / "sets")

@@ -35,6 +35,7 @@ def sentences(board: Scoreboard) -> list[str]:
         *(cost(test.label, found[test]) for test in found if test in board.in_domain and test not in sets),
         *best_of(len(ranked) - board.has_baseline),
         *_runner_up(board, ranked, sets, other),
+        *_left_out(board, ranked),
         *_cautions(best),
         *(_flags(other) if baselines else ()),
     ]
@@ -117,6 +118,11 @@ def _runner_up(board: Scoreboard, ranked: Sequence[str], sets: Sequence[ScoredSe
         tested = [found[test] for test in sets if test in found and found[test].testable]
         verdict = ", within noise" * (bool(tested) and not any(each.significant for each in tested))
         yield f"The next best is {ranked[1]}, {_mean(best, sets) - _mean(second, sets):.2f} points behind{verdict}."
+
+
+def _left_out(board: Scoreboard, ranked: Sequence[str]) -> Iterator[str]:
+    if titles := [title for title in board.rows if title not in ranked]:
+        yield f"Not ranked, for lack of a comparable score on the same pairs: {named(titles, 'row')}."
 
 
 def _alone(title: str, row: Row) -> Iterator[str]:
