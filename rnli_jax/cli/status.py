@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rnli_jax.config.sweeps import telling_keys
-from rnli_jax.reporting import terminal
 from rnli_jax.runs.status import status
+from rnli_jax.util.tables import table
 from rnli_jax.util.wording import counted, duration, value_text
 
 
@@ -30,7 +30,7 @@ def _table(found: Mapping[str, Any]) -> str:
         ]
         for row, name in zip(found["members"], names, strict=True)
     ]
-    return terminal.table(["member", *keys, "state", "step", "best dev", "time left"], lines)
+    return table(["member", *keys, "state", "step", "best dev", "time left"], lines)
 
 
 def _total(found: Mapping[str, Any]) -> str:

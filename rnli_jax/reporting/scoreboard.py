@@ -8,7 +8,7 @@ from rnli_jax.data.spec import GENERATED
 from rnli_jax.evaluation.statistics import Difference
 from rnli_jax.reporting import grouping
 from rnli_jax.reporting.finished import FinishedRun, ScoredSet
-from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set
+from rnli_jax.reporting.selection import Selection, corpus_of, in_domain_set, sets_to_test
 from rnli_jax.reporting.systems import Result, differences
 
 # A result, and the baseline that it is compared with.
@@ -21,11 +21,13 @@ class Scoreboard:
 
     Attributes:
         in_domain: The sets that come from the corpus that a system was trained on.
+        has_baseline: False if its rows are all candidates, as in a sweep of one method's strength.
     """
 
     results: Sequence[Result]
     pairings: Sequence[Pairing] = ()
     in_domain: Collection[ScoredSet] = ()
+    has_baseline: bool = True
 
     @classmethod
     def of(cls, run: FinishedRun, selections: Sequence[Selection]) -> "Scoreboard":
@@ -37,11 +39,13 @@ class Scoreboard:
             column = [each for each in members if each.test == test]
             plain = [each for each in column if grouping.method_of(run, members[each][0]).is_baseline] or column[:1]
             baselines = {tuple(members[each]): each for each in plain}
-            for each in column:
-                baseline = baselines[tuple(grouping.most_similar(run, members[each], list(baselines)))]
-                baseline = plain[0] if each in plain else baseline
-                pairings += [(each, baseline)] * (each is not baseline)
-        return cls(list(members), pairings, {each.test for each in chosen if _is_in_domain(run, each)})
+            for each in (each for each in column if each is not plain[0]):
+                like = (
+                    members[plain[0]] if each in plain else grouping.most_similar(run, members[each], list(baselines))
+                )
+                pairings.append((each, baselines[tuple(like)]))
+        fixed = {each.title for each in chosen if grouping.method_of(run, each.members[0]).is_baseline}
+        return cls(list(members), pairings, {each.test for each in chosen if _is_in_domain(run, each)}, len(fixed) == 1)
 
     @functools.cached_property
     def rows(self) -> dict[str, dict[ScoredSet, Result]]:
@@ -67,7 +71,7 @@ class Scoreboard:
 
 def _is_in_domain(run: FinishedRun, selection: Selection) -> bool:
     if (home := in_domain_set(run, selection.members)) is None:
-        return False
+        return not sets_to_test(run, selection.members) and selection.test in run.sets_as("dev", selection.members)
     # MultiNLI has two such sets. A generated corpus's other test sets are made to differ from its training set.
     corpus = corpus_of(home.name)
     return selection.test == home or (corpus not in (None, *GENERATED) and corpus_of(selection.test.name) == corpus)
