@@ -17,8 +17,16 @@ def is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def as_text(value: object) -> str:
-    """Lists and objects become JSON. What is not whole Unicode is spelled out."""
+def as_text(value: Any) -> str:
+    """Lists and objects become JSON. What is not whole Unicode is spelled out.
+
+    Example:
+        >>> import pyarrow as pa
+        >>> as_text(pa.scalar(1, pa.timestamp("ns")))
+        '1970-01-01 00:00:00.000000001'
+    """
+    if hasattr(value, "as_py"):  # a value of Arrow's that Python has no type for
+        return str(value.cast("string"))
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     text = "" if is_missing(value) else as_json(value) if isinstance(value, list | tuple | dict) else str(value)
