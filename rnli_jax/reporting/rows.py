@@ -50,4 +50,4 @@ def variants(run: FinishedRun, members: Members) -> Iterator[Sequence[Members]]:
 
 
 def _sets(run: FinishedRun, members: Members) -> list[ScoredSet]:
-    return sets_to_test(run, members) or run.sets_as("dev", members)
+    return sets_to_test(run, members) or list(run.rows(members[0]))
