@@ -1,11 +1,8 @@
 """Finds the row of a system's outputs that answers each pair of a data set."""
 
 import collections
-<<<<<<< HEAD:rnli_jax/data/joining.py
-import functools
-=======
 import dataclasses
->>>>>>> next:rnli_jax/evaluation/joining.py
+import functools
 import re
 import reprlib
 from collections.abc import Callable, Container, Sequence
@@ -18,11 +15,8 @@ from rnli_jax.data.output_columns import NO_ID
 from rnli_jax.data.outputs import Outputs
 from rnli_jax.data.own_splits import own_part
 from rnli_jax.data.pairs import NO_LABEL, Pairs
-<<<<<<< HEAD:rnli_jax/data/joining.py
-from rnli_jax.data.sources import load_dataset
-=======
 from rnli_jax.data.records import RawPair
->>>>>>> next:rnli_jax/evaluation/joining.py
+from rnli_jax.data.sources import load_dataset
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.formulas import unguarded

@@ -22,11 +22,8 @@ from rnli_jax.data.table_specs import Data
 from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
 from rnli_jax.experiment.estimate import warn_if_long_on_cpu
-<<<<<<< HEAD
 from rnli_jax.experiment.fixed_logits import FixedLogits
-=======
 from rnli_jax.experiment.given_data import data_settings
->>>>>>> next
 from rnli_jax.experiment.growth import Growth, grow
 from rnli_jax.experiment.job import Job
 from rnli_jax.experiment.late_scores import score_late_sets

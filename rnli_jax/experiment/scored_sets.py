@@ -12,6 +12,7 @@ from rnli_jax.data.own_splits import own_part
 from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, unseen_part
 from rnli_jax.experiment.growth import Growth
 from rnli_jax.experiment.stored_data import SPLITS
+from rnli_jax.experiment.subsets import sample_of
 from rnli_jax.parallel import processes
 from rnli_jax.runs import predictions, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
@@ -51,7 +52,7 @@ class ScoredSets:
             for key, specs in growth.late.get(settings["data.train"], {}).items():
                 for dataset, overlap in (unseen(spec, key) for spec in specs):
                     check_labels(inputs[number].classes, dataset)
-                    yield SetToScore(dataset, [SCORED_KEYS[key]], overlap)
+                    yield SetToScore(sample_of(dataset, settings), [SCORED_KEYS[key]], overlap)
 
         return cls(record, inputs, [list(late(number)) for number in range(len(inputs))], folder)
 

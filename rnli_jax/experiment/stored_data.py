@@ -13,6 +13,7 @@ from rnli_jax.experiment.matching import locations
 from rnli_jax.experiment.member_inputs import load_member_inputs
 from rnli_jax.experiment.prepared_data import with_provenances
 from rnli_jax.experiment.same_run import data_difference
+from rnli_jax.experiment.subsets import sample_of
 from rnli_jax.runs import seen
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
@@ -49,8 +50,9 @@ class StoredData(UnreadData):
             with console.muted():
                 part = own_part(whole, SPLITS[key])
             unseen, _ = unseen_part(part, seen.find(self.folder, provenance, "earlier") or NOTHING)
-            prints = {each.fingerprint for each in (whole, part, unseen)}
-            names = {whole.name, part.name}
+            sample = sample_of(unseen, self.stored.members[member])
+            prints = {each.fingerprint for each in (whole, part, unseen, sample)}
+            names = {whole.name, part.name, sample.name}
             return any(each["fingerprint"] in prints or each["name"] in names for each in provenance.sets[key])
 
         return self._once(look, member, key, spec)

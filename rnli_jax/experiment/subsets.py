@@ -14,6 +14,7 @@ from rnli_jax.data.sources import challenged_shortcut
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
 
+SAMPLE = "#sample"
 SUBSET_KEYS = ("data.max_test", "data.hard")
 # The audit's classifiers, so that a run and an audit agree on which pairs are hard.
 _FIT: dict[str, Callable[[Dataset], OverlapClassifier | SentenceClassifier]] = {
@@ -27,22 +28,20 @@ def with_subsets(inputs: Inputs, settings: Settings) -> Inputs:
     return _with_hard_subsets(with_samples(inputs, settings), settings["data.hard"])
 
 
+def sample_of(dataset: Dataset, settings: Settings) -> Dataset:
+    """At most `data.max_test` pairs, which are the same whatever the seeds."""
+    if not 0 < (size := settings["data.max_test"]) < len(dataset):
+        return dataset
+    return dataset.take(splits.sample_rows(len(dataset), size, 0), dataset.name + SAMPLE)
+
+
 def with_samples(inputs: Inputs, settings: Settings) -> Inputs:
-    """The whole sets have been kept out of training. The sample is the same whatever the seeds."""
-    size = settings["data.max_test"]
-    samples = {
-        each.name: each.take(splits.sample_rows(len(each), size, 0), f"{each.name}#sample")
-        for each, _ in inputs.scored()
-        if 0 < size < len(each)
-    }
-    if not samples:
-        return inputs
-    dev, select, test = (
-        [samples.get(each.name, each) for each in sets] for sets in ([inputs.dev], inputs.select, inputs.test)
-    )
+    """The whole sets have been kept out of training."""
+    samples = {each.name: sample_of(each, settings) for each, _ in inputs.scored()}
+    dev, select, test = ([samples[each.name] for each in sets] for sets in ([inputs.dev], inputs.select, inputs.test))
     names = {name: each.name for name, each in samples.items()}
-    left_out = {names.get(name, name): count for name, count in inputs.left_out.items()}
-    seen = {names.get(name, name): overlap for name, overlap in inputs.seen.items()}
+    left_out = {names[name]: count for name, count in inputs.left_out.items()}
+    seen = {names[name]: overlap for name, overlap in inputs.seen.items()}
     return dataclasses.replace(inputs, dev=dev[0], select=select, test=test, left_out=left_out, seen=seen)
 
 

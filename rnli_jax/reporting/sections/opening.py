@@ -35,12 +35,8 @@ def sentences(board: Scoreboard) -> list[str]:
         *(cost(test.label, found[test]) for test in found if test in board.in_domain and test not in sets),
         *best_of(len(ranked) - board.has_baseline),
         *_runner_up(board, ranked, sets, other),
-<<<<<<< HEAD
-        *cautions(best),
-=======
         *_left_out(board, ranked),
-        *_cautions(best),
->>>>>>> next
+        *cautions(best),
         *(_flags(other) if baselines else ()),
     ]
 
