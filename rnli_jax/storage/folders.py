@@ -16,7 +16,7 @@ from rnli_jax.storage.locations import Location
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-_THREADS = 8
+_THREADS = 32
 
 
 def map_requests(folder: Location, task: Callable[[_T], _R], items: Iterable[_T]) -> list[_R]:
