@@ -13,7 +13,7 @@ from rnli_jax.config.files import load_experiment
 from rnli_jax.data.batching import Batch, length_cue
 from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.data.labels import NOT_ENTAILED, THREE_WAY, TWO_WAY
-from rnli_jax.experiment.fine_tuning import with_schedules
+from rnli_jax.experiment.fine_tuning import for_new_members, with_schedules
 from rnli_jax.experiment.growth import grow
 from rnli_jax.experiment.stored_data import UnreadData
 from rnli_jax.main import main
@@ -125,6 +125,15 @@ def test_a_pretrained_encoder_is_fine_tuned_under_every_preset_and_can_resume(pr
         2e-5 if preset == "paper" else rate,
     ]
     assert grow(started, wanted, UnreadData(), "the folder").record.members == started.members
+
+
+def test_an_encoder_that_joins_a_sweep_gets_the_schedule_of_its_own_width():
+    first = Record.of(load_experiment("bert", {"model.pretrained": "128"}))
+    wanted = Record.of(load_experiment("bert", {}, ["model.pretrained=128,768", "seed=0,1"]))
+    record = with_schedules(first, Checkpoint)
+    for _ in range(2):
+        record = for_new_members(grow(record, wanted, UnreadData(), "the folder"), Checkpoint).record
+        assert record.members == with_schedules(wanted, Checkpoint).members
 
 
 def test_random_weights_and_chosen_values_keep_their_schedule():

@@ -6,6 +6,7 @@ from typing import Any
 
 from rnli_jax.config import components, sweeps
 from rnli_jax.data.featurizer import OpenSource
+from rnli_jax.experiment.growth import Growth
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.record import Record
 from rnli_jax.util import console
@@ -29,3 +30,11 @@ def with_schedules(record: Record, open_source: OpenSource, settled: Container[i
         console.note(f"The encoder is pretrained, so it is fine-tuned with {text}")
     config, sweep = sweeps.with_changes(record.config, record.sweep, own)
     return dataclasses.replace(record, config=config, sweep=sweep)
+
+
+def for_new_members(growth: Growth, open_source: OpenSource) -> Growth:
+    """One that shares its encoder with a stored member of the command has been given that one's schedule already."""
+    encoders = [(each["model.name"], each["model.pretrained"]) for each in growth.record.members]
+    known = {encoders[member] for member in growth.named if member < growth.before}
+    settled = {member for member, each in enumerate(encoders) if member < growth.before or each in known}
+    return dataclasses.replace(growth, record=with_schedules(growth.record, open_source, settled))

@@ -22,15 +22,21 @@ from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import AUTO, Settings
 
 # By `data.train`, then by one of `SCORED_KEYS`.
-LateSpecs = Mapping[str, Mapping[str, Sequence[str]]]
+LateSpecs = Mapping[str, Mapping[str, Collection[str]]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Growth:
-    """`record` is the folder's whole sweep, and `named` are those of its members that the command asks for."""
+    """A folder's whole sweep.
+
+    Attributes:
+        named: The members that the command asks for.
+        before: How many members the folder had.
+    """
 
     record: Record
     named: Sequence[int]
+    before: int = 0
     late: LateSpecs = dataclasses.field(default_factory=dict)
 
 
@@ -55,35 +61,37 @@ def grow(stored: Record, wanted: Record, data: UnreadData, folder: object) -> Gr
     places = found | {index: place for place, index in enumerate(new, len(stored.sweep))}
 
     # Members with the same training data train on the same pairs, so a set that is late for one is late for all.
-    lists = {
-        (wanted.members[index]["data.train"], key, wanted.members[index][key]): begun[key]
-        for index, member in found.items()
-        for begun in [without_late_sets(member, wanted.members[index])]
-        for key in SCORED_KEYS
-    }
+    def request(index: int, key: str) -> tuple[str, str, Sequence[str]]:
+        return wanted.members[index]["data.train"], key, wanted.members[index][key]
+
+    begun = {index: without_late_sets(member, wanted.members[index]) for index, member in found.items()}
+    shared = {request(index, key): begun[index][key] for index in found for key in SCORED_KEYS}
+    late: dict[str, dict[str, dict[str, None]]] = {}
 
     def placed(index: int) -> Settings:
         settings = renumbered(wanted.as_given[index], places.__getitem__)
-        return settings | {
-            key: lists.get((settings["data.train"], key, settings[key]), settings[key]) for key in SCORED_KEYS
-        }
+        for key in SCORED_KEYS:
+            asked = settings[key]
+            settings[key] = begun[index][key] if index in found else shared.get(request(index, key), asked)
+            for spec in (spec for spec in asked if spec not in settings[key]):
+                late.setdefault(settings["data.train"], {}).setdefault(key, {})[spec] = None
+        return settings
 
     record = _joined(stored, wanted, {place: placed(index) for index, place in places.items()}, places)
     same_run.check_lengths(stored.members, record.members, folder)
     unnamed = set(range(len(stored.sweep))).difference(found.values())
     if key := _changed_flag(stored, wanted, unnamed, new, record):
         raise same_run.refusal(folder, same_run.change(key, stored.config[key], wanted.config[key]), key)
-    late: dict[str, dict[str, list[str]]] = {}
-    for (train, key, specs), begun in lists.items():
-        for spec in (spec for spec in specs if spec not in begun):
-            late.setdefault(train, {}).setdefault(key, []).append(spec)
-    return Growth(record, sorted(places.values()), late)
+    return Growth(record, sorted(places.values()), len(stored.sweep), late)
 
 
 def _begun_with(old: Sequence[str], new: Sequence[str], key: str, has_set: Callable[[str, str], bool]) -> Sequence[str]:
     """The SPECs in `new` that stand for a stored member's. `auto` may hold pairs out, so it is never late."""
-    if set(old) <= set(new) and (AUTO in old) == (AUTO in new):
-        return old
+    if (AUTO in old) == (AUTO in new):
+        if set(old) <= set(new):
+            return old
+        if len(old) == len(new):  # some have moved
+            return new
     return tuple(spec for spec in new if spec == AUTO or spec in old or has_set(key, spec))
 
 

@@ -117,12 +117,12 @@ def _register(
     if not (work := processes.on_leader(lambda: registration.register(growth, stored, prepared, folder, shard))):
         return None
     if stored:
-        _note_growth(growth, len(stored.sweep), folder)
+        _note_growth(growth, folder)
     return prepared, sets, registration.Work(*work)
 
 
-def _note_growth(growth: Growth, before: int, folder: RunFolder) -> None:
-    record = growth.record
+def _note_growth(growth: Growth, folder: RunFolder) -> None:
+    record, before = growth.record, growth.before
     if new := range(before, len(record.sweep)):
         console.note(f"{folder} grows from {before:,} to {len(record.sweep):,} members, with {record.labels(new)}.")
     if unnamed := sorted(set(range(before)).difference(growth.named)):
@@ -159,11 +159,7 @@ def _whole_sweep(
     if not stored:
         return Growth(_with_choices(wanted, opener), list(range(len(wanted.sweep))))
     growth = grow(stored, wanted, StoredData(stored, folder, load, opener), folder)
-    # A new member keeps to the schedule of the stored ones with its encoder, if the command names any.
-    encoders = [(each["model.name"], each["model.pretrained"]) for each in growth.record.members]
-    known = {encoders[member] for member in growth.named if member < len(stored.sweep)}
-    settled = {member for member, each in enumerate(encoders) if member < len(stored.sweep) or each in known}
-    return dataclasses.replace(growth, record=fine_tuning.with_schedules(growth.record, opener, settled))
+    return fine_tuning.for_new_members(growth, opener)
 
 
 def _prepare(

@@ -50,8 +50,10 @@ class StoredData(UnreadData):
                 part = own_part(whole, SPLITS[key])
             unseen, _ = unseen_part(part, seen.find(self.folder, provenance, "earlier") or NOTHING)
             prints = {each.fingerprint for each in (whole, part, unseen)}
-            names = {whole.name, part.name}
-            return any(each["fingerprint"] in prints or each["name"] in names for each in provenance.sets[key])
+            sets = provenance.sets[key]  # a part of a set is called NAME#PART
+            return any(
+                each["fingerprint"] in prints or f"{each['name']}#".startswith(f"{whole.name}#") for each in sets
+            )
 
         return self._once(look, member, key, spec)
 
