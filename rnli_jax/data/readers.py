@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # Part of the key of every cached corpus: raise it whenever some file would give other pairs.
-VERSION = 9
+VERSION = 10
 
 _JSON_START = re.compile(r"\s*(\{|\[\s*[\[\]{])")
 _CLUTTERED_START = re.compile(r"\s*(```|((#|//|/\*).*+\s++)++(\{|\[\s*\{))")  # a table may have a title, JSON not

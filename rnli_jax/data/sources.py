@@ -4,13 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from rnli_jax import storage
-from rnli_jax.data import named, readers
+from rnli_jax.data import demo, named, readers
 from rnli_jax.data.cache import cached
 from rnli_jax.data.corpora import CORPORA, CORPUS_OF, SELECTION_SPLITS
 from rnli_jax.data.corpus import Derived
@@ -69,8 +70,18 @@ def show_warnings(dataset: Dataset, request: ReadRequest) -> None:
     """They are shown on every load, cached or not."""
     for warning in dict.fromkeys(request.warnings):
         console.warn(warning)
+    if request.options.max_words:
+        dataset = _short_pairs(dataset, request.options.max_words)
     if empty := np.count_nonzero((dataset.premises.lengths == 0) | (dataset.hypotheses.lengths == 0)):
         console.warn(f"{dataset.name} has an empty sentence in {empty:,} of its {len(dataset):,} pairs. They are kept.")
+
+
+def _short_pairs(dataset: Dataset, most: int) -> Dataset:
+    sentences = zip(dataset.pairs.premises, dataset.pairs.hypotheses, strict=True)
+    rows = [row for row, pair in enumerate(sentences) if len(" ".join(pair).split()) <= most]
+    if not rows:
+        raise UserError(f"No pair of {dataset.name} has at most {most} words.")
+    return dataset.take(rows)
 
 
 def sibling_split(spec: str, split: str) -> str | None:
@@ -88,14 +99,14 @@ def sibling_split(spec: str, split: str) -> str | None:
 
 def selection_split(name: str) -> str | None:
     """The `NAME:SPLIT` on which to pick a model for a named test set, or None for any other name."""
-    return SELECTION_SPLITS.get(name)
+    return SELECTION_SPLITS.get(re.sub(":name=[^:+]*", "", name))
 
 
 def challenged_shortcut(spec: str) -> str | None:
     """The shortcut, `overlap` or `hypothesis`, that a SPEC was made to defeat. None unless it is a challenge set."""
     corpora = [CORPORA.get(part.partition(":")[0]) for part in spec.split("+")]
     shortcuts = {corpus.challenges if corpus else None for corpus in corpora}
-    return shortcuts.pop() if len(shortcuts) == 1 else None
+    return demo.CHALLENGES.get(spec) or (shortcuts.pop() if len(shortcuts) == 1 else None)
 
 
 def caveat(name: str) -> str | None:
@@ -124,9 +135,9 @@ def _load_named(part: NamedPart, request: ReadRequest) -> Dataset:
     file, layout = named.fetch_split(part.corpus, part.split)
     read = functools.partial(named.read_split, part.corpus, part.split, file, layout, request)
     labels_file = partner(file, "lbl")
-    dataset = _cached(part.name, read, request, file, part.name, [labels_file.path] if labels_file else [])
+    dataset = _cached(part.spec, read, request, file, part.name, [labels_file.path] if labels_file else [])
     official = CORPORA[part.corpus].splits[part.split]
-    if official not in (None, len(dataset)) and not request.for_prediction:
+    if official not in (None, len(dataset)) and not (request.for_prediction or request.options.where):
         request.warnings.append(
             f"{part.name} has {len(dataset):,} pairs in {file}, not the official {official:,}, "
             "so its figures are not comparable with published ones."
@@ -140,7 +151,7 @@ def _load_derived(part: NamedPart, derived: Derived, request: ReadRequest) -> Da
         request.warnings.extend(own.warnings)
         return dataset
 
-    whole = Dataset.join([load(name, dataclasses.replace(request, warnings=[])) for name in derived.joined], part.name)
+    whole = Dataset.join([load(name, dataclasses.replace(request, warnings=[])) for name in derived.joined], part.spec)
     if not derived.without:
         return whole
     shared = shares_a_sentence(whole.pairs, [load(name, ReadRequest()).pairs for name in derived.without])

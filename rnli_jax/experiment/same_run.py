@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rnli_jax.config.components import find
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.experiment.matching import EPOCHS
 from rnli_jax.models.featurizers import featurizer_class
@@ -39,6 +40,8 @@ def check_lengths(stored: Sequence[Settings], wanted: Sequence[Settings], folder
             continue
         elif old["train.schedule"] == "linear" or old["train.warmup"]:
             reason = f", and its {'warm-up' if old['train.warmup'] else 'linear schedule'} depends on its length"
+        elif find("method", old["method.name"]).value.needs_teacher:
+            reason = ", and its teacher has been trained for as long"
         elif index in parents:
             reason = ", and other members start from where it ends"
         else:
