@@ -50,10 +50,13 @@ class StoredData(UnreadData):
             with console.muted():
                 part = own_part(whole, SPLITS[key])
             unseen, _ = unseen_part(part, seen.find(self.folder, provenance, "earlier") or NOTHING)
-            sample = sample_of(unseen, self.stored.members[member])
-            prints = {each.fingerprint for each in (whole, part, unseen, sample)}
-            names = {whole.name, part.name, sample.name}
-            return any(each["fingerprint"] in prints or each["name"] in names for each in provenance.sets[key])
+            prints = {
+                each.fingerprint for each in (whole, part, unseen, sample_of(unseen, self.stored.members[member]))
+            }
+            sets = provenance.sets[key]  # a part of a set is called NAME#PART
+            return any(
+                each["fingerprint"] in prints or f"{each['name']}#".startswith(f"{whole.name}#") for each in sets
+            )
 
         return self._once(look, member, key, spec)
 
