@@ -37,7 +37,8 @@ def get_config(preset: str = "demo") -> ConfigDict:
         config.data.max_train = 10_000
         config.data.max_test = 2_000
         config.model.train_layers = 2
-        config.train.dev_epochs = 3
+        config.train.epochs = config.train.dev_epochs = 2
+        config.method.weak_epochs = 1  # it is the same BERT-tiny, so only its shorter training makes it weaker
     return config
 
 
