@@ -29,8 +29,6 @@ _CLASSIFIERS: dict[str, tuple[Callable[[Dataset], SentenceClassifier | OverlapCl
     "premise_only": (functools.partial(SentenceClassifier.fit, side="premises"), "premises"),
     "overlap": (OverlapClassifier.fit, "pairs"),
 }
-# For each shortcut, the SPECs of its hard subsets' files, by role.
-HardSpecs = Mapping[str, Mapping[str, str]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,7 +39,7 @@ class Audit:
         majority_label: The test set's commonest label.
         training_majority: The test accuracy of always giving the training set's commonest label.
         hard: For each shortcut, the pairs of the hard subsets of the test set and any dev set.
-        curable: The shortcuts that were found, unless training would refuse these sets.
+        remedies: For each shortcut that was found, unless training would refuse these sets.
     """
 
     sets: AuditSets
@@ -53,18 +51,14 @@ class Audit:
     effects: Sequence[Effect]
     repeats: Sequence[Repeats]
     hard: Mapping[str, Mapping[str, NDArray[np.bool_]]]
-    curable: Sequence[str]
+    remedies: Mapping[str, Remedy]
     notices: Sequence[str]
 
-    def remedies(self, hard: HardSpecs | None = None) -> dict[str, Remedy]:
-        specs = hard or {}
-        return {name: remedy(self.sets, SHORTCUTS[name].bias, specs.get(name, {})) for name in self.curable}
-
-    def to_json(self, hard: HardSpecs | None = None) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         hypothesis_only = self.classifiers["hypothesis_only"]
         return {
             "overall": self.overall.to_json(),
-            "commands": {name: each.commands() for name, each in self.remedies(hard).items()},
+            "commands": {name: each.commands() for name, each in self.remedies.items()},
             "biased": hypothesis_only.verdict in FOUND,
             "verdict": hypothesis_only.verdict,
             **{name: each.all.accuracy.score for name, each in self.classifiers.items()},
@@ -125,9 +119,9 @@ def run_audit(sets: AuditSets) -> Audit:
         notices.append("The text may not be English. Only English negations are counted; the rest needs no language.")
     if refusal := obstacle(sets) if overall.shortcuts else None:
         notices.append(f"No training command is given. {refusal}")
-    curable = () if refusal else overall.shortcuts
+    remedies = {name: remedy(sets, SHORTCUTS[name].bias) for name in overall.shortcuts if not refusal}
     majorities = space[tested.argmax()], 100 * float(tested[trained.argmax()]) / len(test)
-    return Audit(sets, *majorities, judgements, overall, cues, effects, repeats, hard, curable, notices)
+    return Audit(sets, *majorities, judgements, overall, cues, effects, repeats, hard, remedies, notices)
 
 
 def _leak_notices(repeats: Sequence[Repeats]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rnli_jax import storage
-from rnli_jax.audit.analysis import Audit, HardSpecs
+from rnli_jax.audit.analysis import Audit
 from rnli_jax.audit.presentation import audit_page
 from rnli_jax.audit.sets import AuditSets, class_counts
 from rnli_jax.audit.shortcuts import SHORTCUTS
@@ -94,16 +94,14 @@ class AuditFolder:
                 f"{self._typed} holds an audit of other data, or of another split of it. Choose another --workdir."
             )
 
-    def write(self, audit: Audit) -> tuple[HardSpecs, list[str]]:
-        """Replaces any earlier audit of the same data. Returns the hard subsets' SPECs, and what to say of them."""
+    def write(self, audit: Audit) -> list[str]:
+        """Replaces any earlier audit of the same data, and returns what to tell the user of the subsets."""
         subsets = _subsets(audit)
         files = {file: json_lines(dataset) for file, dataset in subsets.items()}
-        specs = {file: self.shown(file) + spec_options(dataset) for file, dataset in subsets.items()}
-        hard = {name: {role: specs[file] for role, file in own.items() if file in specs} for name, own in _HARD.items()}
-        report = audit_page(audit, hard, list(_advice(audit, subsets, str, audit.sets.short)))
+        report = audit_page(audit, list(_advice(audit, subsets, str, audit.sets.short)))
         files[PAGE] = page.page_text(report, {}, None).encode()
 
-        results = audit.to_json(hard)
+        results = audit.to_json()
         with storage.reporting_write_faults(self.path):
             stale = self._own_files() - files.keys()
             # Listed before they are written, so that a kill leaves no file that the next audit would not know.
@@ -114,7 +112,7 @@ class AuditFolder:
                 with contextlib.suppress(FileNotFoundError):
                     (self.path / name).unlink()
             storage.write_json(self.path / RESULTS, {**results, "files": sorted(files)})
-        return hard, list(_advice(audit, subsets, self.shown, str))
+        return list(_advice(audit, subsets, self.shown, str))
 
 
 def _advice(

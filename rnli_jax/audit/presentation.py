@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from rnli_jax.audit.analysis import Audit, HardSpecs
+from rnli_jax.audit.analysis import Audit
 from rnli_jax.audit.artifacts import NEGATIONS, Cue, Effect
 from rnli_jax.audit.findings import CLASSIFIERS, LONGEST_WORD, cut, findings
 from rnli_jax.audit.remedies import CHECKPOINT
@@ -35,18 +35,18 @@ _STARTS = {
 }
 
 
-def audit_text(audit: Audit, hard: HardSpecs) -> str:
+def audit_text(audit: Audit) -> str:
     """For a terminal: the findings, then the tables, then the commands, each on one line so that it can be pasted."""
     tables = terminal.report_text(_report(audit, [_top_cue_table(audit)], []))
-    commands = [f"{aim}\n  {printable(command)}" for aim, command in _commands(audit, hard, str)]
+    commands = [f"{aim}\n  {printable(command)}" for aim, command in _commands(audit, str)]
     return "\n\n".join(filter(None, [terminal.findings_text(findings(audit)), tables, "\n".join(commands)]))
 
 
-def audit_page(audit: Audit, hard: HardSpecs, subset_notes: Sequence[str]) -> Report:
+def audit_page(audit: Audit, subset_notes: Sequence[str]) -> Report:
     """`subset_notes` describe the hard subsets' files."""
-    commands = list(_commands(audit, hard, audit.sets.short))
+    commands = list(_commands(audit, audit.sets.short))
     cure: list[Element] = [element for aim, command in commands for element in (aim, Code(command))]
-    if commands != list(_commands(audit, hard, str)):
+    if commands != list(_commands(audit, str)):
         cure.append("This page leaves out the folders of files. audit.json has the commands in full.")
     first = [Section("Training it away", cure)] if cure else []
     overall, *others = findings(audit)
@@ -71,8 +71,8 @@ def _report(audit: Audit, cues: Sequence[Element], notes: Sequence[str]) -> Repo
     return Report(f"Audit of {sets.label}", origin, audit.notices, [], sections)
 
 
-def _commands(audit: Audit, hard: HardSpecs, named: Callable[[str], str]) -> Iterator[tuple[str, str]]:
-    for name, remedy in audit.remedies(hard).items():
+def _commands(audit: Audit, named: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+    for name, remedy in audit.remedies.items():
         for start, command in remedy.commands(named).items():
             yield f"To train the {SHORTCUTS[name].adjective} shortcut away {_STARTS[start]}:", command
 

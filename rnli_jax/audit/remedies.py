@@ -23,15 +23,15 @@ _STARTS = {"scratch": ("poe", []), "checkpoint": ("repair", [f"--config.model.pr
 
 @dataclasses.dataclass(frozen=True)
 class Remedy:
-    """Training against one bias model. `data` has the items of each `data.` key, and `stem` names the run folders."""
+    """Training against one bias model. `data` has the value of each `data.` key, and `stem` names the run folders."""
 
     bias: str
-    data: Mapping[str, Sequence[str]]
+    data: Mapping[str, str]
     stem: str
 
     def commands(self, named: Callable[[str], str] = str) -> dict[str, str]:
         """The command for a model from `scratch`, and for a `checkpoint`. `named` formats a SPEC."""
-        flags = [f"--config.data.{key}={','.join(map(named, items))}" for key, items in self.data.items() if items]
+        flags = [f"--config.data.{key}={named(value)}" for key, value in self.data.items()]
 
         def command(config: str, own: Sequence[str]) -> str:
             start = ["rnli", "--config", f"{config}:small", *own, f"--config.method.bias={self.bias}"]
@@ -46,7 +46,7 @@ def obstacle(sets: AuditSets) -> str | None:
         return "A command cannot read a table in memory. Give the audit a workdir, where it keeps the tables."
     if "dev" not in sets.by_role:
         return "Training needs a dev set."
-    if "test" in sets.specs and not _listable(sets.specs["test"]):
+    if len(split_list(sets.specs.get("test", ""))) > 1:
         return f"data.test would split the SPEC of {sets.title('test')} at its comma."
     train, *scored = sets.by_role.values()
     try:
@@ -57,29 +57,17 @@ def obstacle(sets: AuditSets) -> str | None:
     return None
 
 
-def remedy(sets: AuditSets, bias: str, hard: Mapping[str, str]) -> Remedy:
-    """A run on the audit's own sets, which also selects and tests on any `hard` subsets, given as SPECs by role.
+def remedy(sets: AuditSets, bias: str) -> Remedy:
+    """A run on the audit's own sets, which also selects and tests on their hard subsets.
 
-    Training holds out the same pairs as the audit, so a set that was held out is left at `auto`.
+    Training holds out the same pairs as the audit, so a set that was held out is left at its default.
     """
-    data = {
-        "train": [sets.spec],
-        "dev": [sets.specs.get("dev", AUTO)],
-        "select": _listable(hard.get("dev")),
-        "test": _listable(sets.specs.get("test", AUTO), hard.get("test")),
-    }
+    data = {"train": sets.spec, **{role: sets.specs[role] for role in ("dev", "test") if role in sets.specs}}
     if sets.origins["dev"] == "held_out":
         # The audit passes over a corpus's own dev set whose pairs are tested on. Training can tell that only by name.
-        settings, marked = {**DEFAULTS, "data.train": sets.spec, "data.test": data["test"]}, own_parts(sets.whole)
+        settings = {**DEFAULTS, "data.train": sets.spec, "data.test": [data.get("test", AUTO)]}
+        marked = own_parts(sets.whole)
         if "dev" not in held_out_shares(settings, len(marked["train"]), marked):
-            data["held_out"] = [str(math.ceil(splits.HELD_OUT_SHARE * len(marked["train"])))]
+            data["held_out"] = str(math.ceil(splits.HELD_OUT_SHARE * len(marked["train"])))
     stem = re.sub(r"\W+", "-", sets.label).strip("-")[:40] or "data"
-    return Remedy(bias, {key: items for key, items in data.items() if items != [AUTO]}, stem)
-
-
-def _listable(*specs: str | None) -> list[str]:
-    """As many of the SPECs as one flag can list, since it is split at commas."""
-    items = list(filter(None, specs))
-    while split_list(",".join(items)) != items:
-        items.pop()
-    return items
+    return Remedy(bias, {**data, "hard": bias}, stem)

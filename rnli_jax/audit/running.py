@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rnli_jax import storage
-from rnli_jax.audit.analysis import Audit, HardSpecs, run_audit
+from rnli_jax.audit.analysis import Audit, run_audit
 from rnli_jax.audit.folder import PAGE, AuditFolder
 from rnli_jax.audit.sets import load_sets
 from rnli_jax.data import table_specs
@@ -16,17 +16,16 @@ from rnli_jax.util.wording import printable
 
 
 class Outcome(NamedTuple):
-    """`hard` has the SPECs of the subsets that were written, and `notes` says where everything is."""
+    """`notes` says where everything was written."""
 
     found: Audit
-    hard: HardSpecs
     notes: Sequence[str]
 
     def as_json(self) -> str:
         """It also warns of each notice, which would be easy to miss there."""
         for notice in self.found.notices:
             console.warn(printable(notice))
-        return json.dumps(storage.versioned(self.found.to_json(self.hard)), allow_nan=False)
+        return json.dumps(storage.versioned(self.found.to_json()), allow_nan=False)
 
 
 def audit(
@@ -57,7 +56,4 @@ def audit_specs(train: str, dev: str | None, test: str | None, workdir: str | No
         if sets.origins[role] != "given":
             console.note(printable(f"The {role} set is {sets.description(role)}."))
     found = run_audit(sets)
-    if not folder:
-        return Outcome(found, {}, [])
-    hard, notes = folder.write(found)
-    return Outcome(found, hard, [*notes, f"The report is {folder.shown(PAGE)}"])
+    return Outcome(found, [*folder.write(found), f"The report is {folder.shown(PAGE)}"] if folder else [])

@@ -16,7 +16,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     # The folder is written first, so that a reader that closes standard output early does not lose the files.
     outcome = audit_specs(arguments.train, arguments.dev, arguments.test, arguments.workdir)
-    print(outcome.as_json() if arguments.json else audit_text(outcome.found, outcome.hard))
+    print(outcome.as_json() if arguments.json else audit_text(outcome.found))
     sys.stdout.flush()
     for line in outcome.notes:
         console.note(printable(line))

@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 
 from rnli_jax.audit.sets import load_sets
-from rnli_jax.config.components import parsed
-from rnli_jax.config.keys import DEFAULTS
-from rnli_jax.data.inputs import load_inputs
+from rnli_jax.config.files import load_experiment
+from rnli_jax.data.inputs import load_inputs, load_labelled
 from rnli_jax.main import main
 from tests.audit.generated import C, E, copied, noise
-from tests.support import write_pairs
+from tests.support import read_rows, write_pairs
 
 ROWS = copied(noise(900, 0), E)
 
@@ -34,9 +33,10 @@ def audit(capsys, *words):
     return json.loads(capsys.readouterr().out)
 
 
-def inputs_of(command):
-    flags = (word.removeprefix("--config.").split("=", 1) for word in shlex.split(command) if "--config.data." in word)
-    return load_inputs({**DEFAULTS, **{key: parsed(key, text) for key, text in flags}})
+def settings_of(command):
+    _, _, config, *words = shlex.split(command)
+    flags = (word.removeprefix("--config.").split("=", 1) for word in words if word.startswith("--config."))
+    return load_experiment(config, dict(flags)).members[-1]
 
 
 def hashes(dataset):
@@ -44,33 +44,41 @@ def hashes(dataset):
 
 
 @pytest.mark.parametrize(
-    ("specs", "workdir"),
+    "specs",
     [
-        (("it's $all.tsv", None, None), None),
-        (("it's $all.tsv", None, None), "my audit"),
-        (("it's $all.tsv", None, "te,st.tsv"), "out"),
-        (("train.tsv", "dev.tsv", None), None),
-        (("train.tsv", "te,st.tsv", "dev.tsv"), "out"),
-        (("marked.jsonl", None, "marked.jsonl:where=split=dev"), "out"),
+        ("it's $all.tsv", None, None),
+        ("it's $all.tsv", None, "te,st.tsv"),
+        ("train.tsv", "dev.tsv", None),
+        ("train.tsv", "te,st.tsv", "dev.tsv"),
+        ("marked.jsonl", None, "marked.jsonl:where=split=dev"),
     ],
-    ids=["one file", "with subsets", "a test set from it", "a dev set", "all given", "its own dev split"],
+    ids=["one file", "a test set from it", "a dev set", "all given", "its own dev split"],
 )
-def test_the_run_keeps_the_audits_sets_apart(capsys, specs, workdir):
-    flags = zip(("--train", "--dev", "--test", "--workdir"), (*specs, workdir), strict=True)
+def test_the_run_keeps_the_audits_sets_apart(capsys, specs):
+    flags = zip(("--train", "--dev", "--test", "--workdir"), (*specs, "out"), strict=True)
     words = [word for flag in flags if flag[1] for word in flag]
     if specs[2] == "te,st.tsv":  # of which only a part may be in the training set
         write_pairs(Path("te,st.tsv"), ROWS[750:] + copied(noise(200, 1), E))
     found, sets = audit(capsys, *words), load_sets(*specs).by_role
     assert list(found["commands"]) == ["overlap"]
+    assert not hashes(load_labelled("out/hard_overlap_dev.jsonl")) & hashes(sets["test"])
     for command in found["commands"]["overlap"].values():
-        assert "--config.method.bias=overlap" in shlex.split(command)
-        run = inputs_of(command)
-        assert hashes(run.test[0]) == hashes(sets["test"])
+        settings = settings_of(command)
+        assert (settings["method.bias"], settings["data.hard"]) == ("overlap", ("overlap",))
+        run = load_inputs(settings)
+        assert list(map(hashes, run.test)) == [hashes(sets["test"])]
         assert not any(hashes(run.train) & hashes(each) for each, _ in run.scored())
         assert not any(hashes(each) & hashes(sets["test"]) for each in (run.dev, *run.select))
-        assert [len(each) for each in run.select] == [found["hard_overlap"]["dev"]] * bool(workdir)
-        lists_both = bool(workdir) and specs[2] != "te,st.tsv"
-        assert [len(each) for each in run.test[1:]] == [found["hard_overlap"]["test"]] * lists_both
+
+
+@pytest.mark.slow
+def test_the_command_trains_and_scores_the_audits_hard_pairs(capsys):
+    found = audit(capsys, "--train", "it's $all.tsv")
+    _, *words = shlex.split(found["commands"]["overlap"]["scratch"])
+    assert main([*words, "--config.data.vectors=random:8", "--config.model.name=bag", "--config.train.epochs=1"]) == 0
+    sizes = {row["data"].partition("#")[2]: row["n"] for row in read_rows(Path(words[-1]))}
+    assert sizes["test#hard_overlap"] == found["hard_overlap"]["test"]
+    assert sizes["dev#hard_overlap"] == found["hard_overlap"]["dev"]
 
 
 @pytest.mark.parametrize(
