@@ -22,11 +22,8 @@ from rnli_jax.data.table_specs import Data
 from rnli_jax.evaluation.dry_run import check_plugins_trace
 from rnli_jax.experiment import absent, fine_tuning, planning, registration, warm_start
 from rnli_jax.experiment.estimate import warn_if_long_on_cpu
-<<<<<<< HEAD
 from rnli_jax.experiment.fixed_logits import FixedLogits
-=======
 from rnli_jax.experiment.given_data import data_settings
->>>>>>> next
 from rnli_jax.experiment.growth import Growth, grow
 from rnli_jax.experiment.job import Job
 from rnli_jax.experiment.late_scores import score_late_sets
@@ -121,12 +118,12 @@ def _register(
     if not (work := processes.on_leader(lambda: registration.register(growth, stored, prepared, folder, shard))):
         return None
     if stored:
-        _note_growth(growth, len(stored.sweep), folder)
+        _note_growth(growth, folder)
     return prepared, sets, registration.Work(*work)
 
 
-def _note_growth(growth: Growth, before: int, folder: RunFolder) -> None:
-    record = growth.record
+def _note_growth(growth: Growth, folder: RunFolder) -> None:
+    record, before = growth.record, growth.before
     if new := range(before, len(record.sweep)):
         console.note(f"{folder} grows from {before:,} to {len(record.sweep):,} members, with {record.labels(new)}.")
     if unnamed := sorted(set(range(before)).difference(growth.named)):
@@ -163,11 +160,7 @@ def _whole_sweep(
     if not stored:
         return Growth(_with_choices(wanted, opener), list(range(len(wanted.sweep))))
     growth = grow(stored, wanted, StoredData(stored, folder, load, opener), folder)
-    # A new member keeps to the schedule of the stored ones with its encoder, if the command names any.
-    encoders = [(each["model.name"], each["model.pretrained"]) for each in growth.record.members]
-    known = {encoders[member] for member in growth.named if member < len(stored.sweep)}
-    settled = {member for member, each in enumerate(encoders) if member < len(stored.sweep) or each in known}
-    return dataclasses.replace(growth, record=fine_tuning.with_schedules(growth.record, opener, settled))
+    return fine_tuning.for_new_members(growth, opener)
 
 
 def _prepare(
