@@ -36,7 +36,8 @@ def audit(capsys, *words):
 def settings_of(command):
     _, _, config, *words = shlex.split(command)
     flags = (word.removeprefix("--config.").split("=", 1) for word in words if word.startswith("--config."))
-    return load_experiment(config, dict(flags)).members[-1]
+    experiment = load_experiment(config, dict(flags))
+    return {**experiment.config, **experiment.sweep[-1]}
 
 
 def hashes(dataset):
