@@ -197,6 +197,13 @@ def test_a_new_test_set_is_only_scored_and_stays_for_later_members(two, tmp_path
 
 
 @pytest.mark.slow
+def test_a_new_test_set_is_sampled_as_it_would_have_been_from_the_start(tmp_path):
+    sampled, more = {"data.max_test": 50}, {"data.test": ("auto", "demo:unbiased_dev")}
+    train(tmp_path / "late", TWO, sampled)
+    assert train(tmp_path / "late", TWO, sampled | more) == train(tmp_path / "fresh", TWO, sampled | more)
+
+
+@pytest.mark.slow
 def test_other_data_is_a_new_member_and_the_same_data_elsewhere_is_not(two, tmp_path):
     moved = write_demo(tmp_path / "dev.jsonl", "dev")
     train(two, grid({"data.dev": ["demo:unbiased_dev", moved], "seed": [0, 1]}))
