@@ -13,6 +13,7 @@ from rnli_jax.experiment.matching import locations
 from rnli_jax.experiment.member_inputs import load_member_inputs
 from rnli_jax.experiment.prepared_data import with_provenances
 from rnli_jax.experiment.same_run import data_difference
+from rnli_jax.experiment.subsets import sample_of
 from rnli_jax.runs import seen
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
@@ -49,7 +50,9 @@ class StoredData(UnreadData):
             with console.muted():
                 part = own_part(whole, SPLITS[key])
             unseen, _ = unseen_part(part, seen.find(self.folder, provenance, "earlier") or NOTHING)
-            prints = {each.fingerprint for each in (whole, part, unseen)}
+            prints = {
+                each.fingerprint for each in (whole, part, unseen, sample_of(unseen, self.stored.members[member]))
+            }
             sets = provenance.sets[key]  # a part of a set is called NAME#PART
             return any(
                 each["fingerprint"] in prints or f"{each['name']}#".startswith(f"{whole.name}#") for each in sets
