@@ -1,4 +1,4 @@
-"""Measure hypothesis-only bias in NLI models, and train it away.
+"""Find the shortcuts that NLI models take, and train them away.
 
 The names here and in `rnli_jax.config` are the public interface. Everything else may change.
 """

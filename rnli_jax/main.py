@@ -30,7 +30,7 @@ def _tagged(kind: str, text: str) -> tuple[str, str]:
 def _parser() -> argparse.ArgumentParser:
     parser = cli.Parser(
         prog="rnli",
-        description="Measure hypothesis-only bias in NLI models, and train it away.",
+        description="Find the shortcuts that NLI models take, and train them away.",
         epilog="For a first run, offline and in about a minute: rnli --config method1",
     )
     choices = parser.add_subparsers(dest="verb", required=True)
