@@ -51,7 +51,7 @@ def test_it_says_what_won_by_how_much_and_at_what_cost(tmp_path):
         == "Product of experts (alpha 0.5) scores highest on hans:test: 75.00, which is 25.00 points above Baseline."
     )
     assert noise.startswith("That is more than seed noise (corrected p")
-    assert cost == "In domain, it costs 2.50 points on snli:test, which is within noise."
+    assert cost == "In domain, it costs 2.50 points on snli:test, which is not clearly more than noise."
     assert picked == "Product of experts (alpha 0.5) was selected among 2 settings on snli:dev."
     assert all(section.folded for section in report.sections)
 

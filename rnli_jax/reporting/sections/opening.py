@@ -82,7 +82,7 @@ def noise(found: Mapping[str, Difference], noun: str = "set") -> Iterator[str]:
         wordings = {
             cells.GAIN: "ahead by more than seed noise",
             cells.LOSS: "behind by more than seed noise",
-            cells.NO_DIFFERENCE: "within noise",
+            cells.NO_DIFFERENCE: "not clearly different",
             cells.UNTESTED: "untested, for lack of seeds,",
         }
         names = {
@@ -93,8 +93,8 @@ def noise(found: Mapping[str, Difference], noun: str = "set") -> Iterator[str]:
 
 
 def _verdict(found: Difference) -> str:
-    """What is not significant may be so for lack of pairs, and not of seeds."""
-    return "more than seed noise" if found.significant else "within noise"
+    """With few seeds or pairs even a large difference is not significant, so it must not be called noise."""
+    return "more than seed noise" if found.significant else "not clearly more than noise"
 
 
 def cost(label: str, found: Difference) -> str:
@@ -102,7 +102,8 @@ def cost(label: str, found: Difference) -> str:
     verdict = f", which is {_verdict(found)}" * found.testable
     if found.points < 0:
         return f"In domain, it costs {-found.points:.2f} points on {label}{verdict}."
-    return f"In domain, it costs nothing: {found.points:+.2f} points on {label}{verdict}."
+    gain = f": it gains {found.points:.2f} points{verdict}" * (found.points > 0)
+    return f"In domain, it costs nothing on {label}{gain}."
 
 
 def best_of(count: int) -> Iterator[str]:
@@ -116,7 +117,9 @@ def _runner_up(board: Scoreboard, ranked: Sequence[str], sets: Sequence[ScoredSe
     if second is not other:
         found = _differences(board, best, second)
         tested = [found[test] for test in sets if test in found and found[test].testable]
-        verdict = ", within noise" * (bool(tested) and not any(each.significant for each in tested))
+        verdict = ", which is not clearly more than noise" * (
+            bool(tested) and not any(each.significant for each in tested)
+        )
         yield f"The next best is {ranked[1]}, {_mean(best, sets) - _mean(second, sets):.2f} points behind{verdict}."
 
 
