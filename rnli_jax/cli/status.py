@@ -19,7 +19,9 @@ def run(arguments: argparse.Namespace) -> None:
 def _table(found: Mapping[str, Any]) -> str:
     names = [{key: value_text(value) for key, value in row["member"].items()} for row in found["members"]]
     # Strengths come late, so that they are left out where they follow from the other keys.
-    keys = telling_keys(names, sorted(names[0], key=lambda key: (key == "seed", key in ("method.alpha", "method.beta"))))
+    keys = telling_keys(
+        names, sorted(names[0], key=lambda key: (key == "seed", key in ("method.alpha", "method.beta")))
+    )
     lines = [
         [
             str(row["index"]),

@@ -21,9 +21,7 @@ Logits = NDArray[np.floating]
 
 
 class Bias(Configured):
-    """What a method knows of any bias model: it gives logits for a batch, whatever it has seen."""
-
-    classifier: Classifier
+    """What both kinds declare."""
 
     kind = "bias model"
     # The keys at whose zero it says nothing.
@@ -31,13 +29,11 @@ class Bias(Configured):
     # Whether it serves every `method.bias` that is a path.
     reads_file: ClassVar[bool] = False
 
-    def bias_logits(self, hypothesis_vector: Array) -> list[Array]:
-        """Its logits, if the vector is all that it needs."""
-        return []
-
 
 class BiasModel(Bias):
     """A classifier that sees only a shortcut, and trains beside each member on `beta * CE(b)`."""
+
+    classifier: Classifier
 
     off_at_zero = ("method.beta",)
 
@@ -47,6 +43,10 @@ class BiasModel(Bias):
 
     def __call__(self, batch: Batch, hypothesis_vector: Array) -> Array:
         return self.classifier(self.features(batch, hypothesis_vector))
+
+    def bias_logits(self, hypothesis_vector: Array) -> list[Array]:
+        """Its logits, if the vector is all that it needs."""
+        return []
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

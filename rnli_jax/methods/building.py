@@ -9,6 +9,7 @@ from ml_collections import FrozenConfigDict
 from rnli_jax.config import components
 from rnli_jax.config.components import Component
 from rnli_jax.methods.base import Method
+from rnli_jax.methods.bias import FixedBiasModel
 from rnli_jax.models.configured import own_values
 from rnli_jax.util.settings import Settings
 
@@ -30,14 +31,20 @@ def build_method(
 
     model, method, *bias = components.used_by(settings)
     built = build(model, classes, words if model.value.trains_words else 0, architecture)
-    # A bias model says nothing until it has learned something, so at beta = 0 it never does.
-    return build(method, built, *(build(each, built.new_classifier(starts_uniform=True)) for each in bias))
+
+    def head(component: Component) -> Any:
+        if issubclass(component.value, FixedBiasModel):
+            return None  # its logits come with the batch, so all such models share one compiled step
+        # It says nothing until it has learned something, so at beta = 0 it never does.
+        return build(component, built.new_classifier(starts_uniform=True))
+
+    return build(method, built, *map(head, bias))
 
 
 def build_fixed_bias(settings: Settings) -> Any:
     """The member's bias model alone, to be fitted."""
     bias = components.used_by(settings)[-1]
-    return bias.value(FrozenConfigDict(own_values(bias, settings, traced=None)), None, parent=None)
+    return bias.value(FrozenConfigDict(own_values(bias, settings, traced=None)), parent=None)
 
 
 def traced_values(members: Sequence[Settings]) -> dict[str, Any]:

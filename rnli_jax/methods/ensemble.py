@@ -13,14 +13,14 @@ from rnli_jax.config.components import PRESETS
 from rnli_jax.config.keys import KEYS, STRENGTH
 from rnli_jax.data.batching import Batch
 from rnli_jax.methods.base import Loss, Method
-from rnli_jax.methods.bias import Bias, BiasModel, FixedBiasModel
+from rnli_jax.methods.bias import BiasModel
 from rnli_jax.methods.losses import accuracy, cross_entropy, is_right
 
 
 class EnsembleMethod(Method):
     """A method that works with any bias model."""
 
-    bias_head: Bias
+    bias_head: BiasModel | None  # none for a fixed one
 
     keys = {"method.alpha": STRENGTH, "method.beta": STRENGTH, "method.bias": KEYS["method.bias"]}
     presets = {preset: {"method.alpha": 1.0, "method.beta": 1.0} for preset in PRESETS}
@@ -31,15 +31,15 @@ class EnsembleMethod(Method):
 
     @property
     def fixed_logits(self) -> tuple[str, ...]:
-        return super().fixed_logits + ("bias",) * isinstance(self.bias_head, FixedBiasModel)
+        return super().fixed_logits + ("bias",) * (self.bias_head is None)
 
     def bias_logits(self, hypothesis_vector: Array) -> list[Array]:
-        return self.bias_head.bias_logits(hypothesis_vector)
+        return [] if self.bias_head is None else self.bias_head.bias_logits(hypothesis_vector)
 
     def loss(self, batch: Batch) -> Loss:
         premise, hypothesis = self.model.encode_pair(batch.premise, batch.hypothesis)
         features = self.model.pair_features(premise, hypothesis)
-        if isinstance(self.bias_head, BiasModel):
+        if self.bias_head is not None:
             bias_logits = self.bias_head(batch, jax.lax.stop_gradient(self.model.hypothesis_vector(hypothesis)))
             bias_weight = self.config.beta
         else:

@@ -131,11 +131,11 @@ class Outcome:
         before, after = (self._result(title, lead).score.mean() for title in (baseline, best))
         change = f"{'gains' if after >= before else 'loses'} {abs(after - before):.2f} points"
         yield f"On {lead}, {best} {change} against the plain loss: from {before:.2f} to {after:.2f}."
+        yield from opening.best_of(len(others))
         if (gain := self._difference(best, lead)) and (cost := self._difference(best, task.home)):
             yield from opening.noise({lead.label: gain})
             yield opening.cost(task.home.label, cost)
             yield f"Shifting the baseline's labels as far would give {task.label_shift(best, lead):+.2f} on {lead}."
-        yield from opening.best_of(len(others))
         yield from opening.cautions({test: self._result(best, test) for test in (task.home, lead)})
 
     def tables(self, published: Published | None = None, notes: Sequence[str] = ()) -> list[Table]:
