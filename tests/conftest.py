@@ -29,10 +29,18 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _isolated_environment(tmp_path_factory):
+def _isolated_environment(tmp_path_factory, worker_id):
     cache = tmp_path_factory.mktemp("cache")
-    jax.config.update("jax_compilation_cache_dir", str(cache / "xla"))
+    # Many tests compile the same programs, so all workers and child processes share them.
+    session = tmp_path_factory.getbasetemp()
+    programs = (
+        os.environ.get("JAX_COMPILATION_CACHE_DIR") or (session if worker_id == "master" else session.parent) / "xla"
+    )
+    sharing = {"jax_compilation_cache_dir": str(programs), "jax_persistent_cache_min_compile_time_secs": 0.05}
     with pytest.MonkeyPatch.context() as patch:
+        for name, value in sharing.items():
+            jax.config.update(name, value)
+            patch.setenv(name.upper(), str(value))
         patch.setenv("JAX_PLATFORMS", "cpu")
         patch.setenv("RNLI_OFFLINE", "1")
         patch.setenv("COLUMNS", "110")  # as in a pipe, whatever the window

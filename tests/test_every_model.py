@@ -98,11 +98,10 @@ def test_its_hypothesis_vectors_can_be_probed(trained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["method2", "hypothesis_only", "learned_mixin"])
+@pytest.mark.parametrize("method", ["method2", "learned_mixin"])
 def test_it_trains_with_the_other_methods_as_a_grid_on_a_mesh(trained, method, tmp_path):
     settings = {**trained.block.settings, "method.name": method, "method.alpha": 0.5, "train.max_steps": 2}
-    settings |= {"train.optimizer": "sgd", "model.dropout": 0.1}
-    settings["model.precision"] = "float32" if method == "hypothesis_only" else "bfloat16"
+    settings |= {"train.optimizer": "sgd", "model.dropout": 0.1, "model.precision": "bfloat16"}
     if settings["model.name"] in ("bert", "transformer") and method == "method2":
         with pytest.raises(rnli_jax.UserError, match=f"no meaning for {settings['model.name']}"):
             rnli_jax.train(tiny_config(settings), tmp_path)

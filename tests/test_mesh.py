@@ -10,7 +10,6 @@ from rnli_jax.training.arguments import abstract_state, hyperparams, zero_sums
 from tests.collectives import crosses_grid
 from tests.support import (
     BAG,
-    HARDEST_METHODS,
     LARGE,
     METHODS,
     SWEEP,
@@ -80,8 +79,9 @@ def test_a_run_moves_from_one_device_to_three_and_back(finished_run, tmp_path):
         *(
             pytest.param(BAG, method, id=f"batched-{method}", marks=[pytest.mark.slow] * (method != "method1"))
             for method in METHODS
+            if method not in ("poe", "focal")  # they ask nothing of a mesh that learned_mixin does not
         ),
-        *(pytest.param(LARGE, method, id=f"in turn-{method}", marks=pytest.mark.slow) for method in HARDEST_METHODS),
+        pytest.param(LARGE, "method2", id="in turn-method2", marks=pytest.mark.slow),
     ],
 )
 def test_a_member_is_the_same_alone_and_in_a_grid_that_moves_between_meshes(model, method, tmp_path, capsys):

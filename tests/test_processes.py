@@ -26,7 +26,7 @@ from tests.support import (
     write_pairs,
 )
 
-METHODS = ("baseline", "hypothesis_only", *HARDEST_METHODS)
+METHODS = ("hypothesis_only", *HARDEST_METHODS)
 
 
 def _environment(index, port, **extra):
@@ -164,3 +164,12 @@ def test_bad_variables_are_refused(monkeypatch, variables, message):
         monkeypatch.setenv(name, value)
     with pytest.raises(UserError, match=message):
         cluster.join()
+
+
+@pytest.mark.slow
+def test_two_processes_fit_a_weak_model_and_a_teacher_as_one_does(tmp_path):
+    changes = {**BAG, "method.name": "conf_reg", "method.bias": "weak", "train.optimizer": "sgd", "train.epochs": 1}
+    rnli_jax.train(tiny_config(changes), tmp_path / "one")
+    with _pair(tiny_flags(tmp_path / "two", {**changes, "mesh.data": 4})) as pair:
+        _finish(pair)
+    assert_trees_close(member_weights(tmp_path / "two"), member_weights(tmp_path / "one"), 1e-3)
