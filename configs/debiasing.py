@@ -27,13 +27,16 @@ SMALL_FEVER = {"data.train": "fever:dev_disjoint", "data.test": ["auto", "fever_
 def get_config(preset: str = "demo") -> ConfigDict:
     config = defaults(preset, model=None if preset == "demo" else "transformer")
     config.report.study = "debiasing"
+    config.data.hard = ["overlap", "hypothesis"]  # for your own data
     config.train.keep = "last"  # the dev set shares the bias, so it must not pick the epoch
     if preset == "demo":
         config.train.epochs = 8
         return config
     config.data.skip_absent = True
     config.method.weak_model = "bert"
-    if preset == "small":
+    if preset == "paper":
+        config.data.held_out = 5_000
+    else:
         config.data.max_train = 10_000
         config.data.max_test = 2_000
         config.model.train_layers = 2

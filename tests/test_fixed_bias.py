@@ -60,6 +60,7 @@ SCORES = np.array([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.25, 0.25, 0.5], [0.5, 0.
     [
         (lambda p: dict(zip(THREE_WAY, p.tolist(), strict=True)), ""),
         (lambda p: {"logits": (np.log(p) + 3)[::-1].tolist()}, ":labels=contradiction/neutral/entailment"),
+        (lambda p: {"prediction": "neutral", **{f"p_{name}": p[row] for row, name in enumerate(THREE_WAY)}}, ""),
         (lambda p: {"logprobs": np.log(p).tolist()}, ":labels=entailment/neutral/contradiction"),
     ],
 )
@@ -80,6 +81,7 @@ def test_scores_are_folded_or_spread_to_the_models_classes(tmp_path):
     ("rows", "message"),
     [
         ([{"prediction": "neutral"}] * 3, "needs a score for each class"),
+        ([{"label": "neutral"}] * 3, "needs a score for each class"),
         ([dict.fromkeys(THREE_WAY, 0.9)] * 3, "line 1.*do not add up to 1"),
         ([dict(zip(THREE_WAY, (70, 20, 10), strict=True))] * 3, "percentages"),
         ([dict.fromkeys(THREE_WAY, "nan")] * 3, "line 1.*not finite"),

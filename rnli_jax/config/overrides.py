@@ -9,6 +9,7 @@ from rnli_jax.config.experiment import Experiment, conflict, resolved
 from rnli_jax.config.keys import DEFAULTS
 from rnli_jax.config.presets import layered, preset_defaults
 from rnli_jax.config.sweeps import Sweep
+from rnli_jax.data.spec import training_spec
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 from rnli_jax.util.settings import AUTO, Settings
@@ -33,8 +34,12 @@ def combine(file: Choices, fixed: Settings, axes: Axes, at_small: Callable[[], C
         axes = {**axes, "data.fold": range(max(fixed["data.folds"], 1))}
     replaced = {*fixed, *axes}
 
-    if "data.train" in given:
-        specs = axes.get("data.train") or [fixed["data.train"]]
+    specs = axes.get("data.train") or ([fixed["data.train"]] if "data.train" in fixed else [])
+    tasks = {training_spec(spec) for spec in specs if _study(chosen).keeps_tasks}
+    if tasks and tasks <= {each.get("data.train") for each in sweep}:
+        sweep = sweeps.only(sweep, [each.get("data.train") in tasks for each in sweep])
+        axes, replaced = {key: axes[key] for key in axes if key != "data.train"}, replaced - {"data.train"}
+    elif specs:
         if chosen["preset"] == "demo" and not any(spec.startswith("demo:") for spec in specs):
             small, small_sweep = at_small()
             sweep = _sweep_for_real_data(sweep, small_sweep, given)
@@ -43,7 +48,7 @@ def combine(file: Choices, fixed: Settings, axes: Axes, at_small: Callable[[], C
             console.note("data.train replaces the config's own training set. Members that name another keep theirs.")
             replaced -= {"data.train"}
         else:
-            replaced |= _SCORED_SETS.keys()
+            replaced |= {*_SCORED_SETS, "data.hard"}
 
     sweep, chosen = _crossed(chosen, sweep, fixed, axes, replaced), {**chosen, **fixed}
     if "model.pretrained" in given:

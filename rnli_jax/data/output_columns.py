@@ -47,13 +47,18 @@ class OutputColumns(Columns):
 
 
 def find_output_columns(
-    names: Sequence[str], request: ReadRequest, classes: Sequence[str], guessed_ids: list[str] | None = None
+    names: Sequence[str],
+    request: ReadRequest,
+    classes: Sequence[str],
+    guessed_ids: list[str] | None = None,
+    needs_scores: bool = False,
 ) -> OutputColumns:
     """A column called `label` comes last, since beside any other answer it holds the gold label.
 
     Args:
         classes: The labels of the data, by which columns of class scores are known.
         guessed_ids: Gets the name of a column that is read as the id only because it looks like one.
+        needs_scores: Whether to pass over a column of predicted labels.
     """
     options, keys = request.options, [column_key(name) for name in names]
 
@@ -67,7 +72,7 @@ def find_output_columns(
     def missing(wanted: str, advice: str = "") -> str:
         return f"no field is called {wanted}. The fields are {_SHOWN.repr(list(names))}.{advice}"
 
-    predicted = list(filter(is_prediction_column, names))
+    predicted = [] if needs_scores else list(filter(is_prediction_column, names))
     if len(predicted) > 1 and not options.label:
         raise RowError(
             f"both {predicted[0]!r} and {predicted[1]!r} could be the prediction. "
@@ -78,6 +83,8 @@ def find_output_columns(
     if may_be_gold := answer is None and not scores and not options.label:
         answer = first(" ".join(USUAL_NAMES["label"][:2]).split())
     if answer is None and not scores:
+        if needs_scores:
+            raise MissingColumnError(missing("logits, or after a class", " It needs a score for each class."))
         advice = " Name the one with the predictions after the file's name, as :label=NAME."
         raise MissingColumnError(missing(options.label or "prediction or logits, or after a class", advice))
     for name in (*dict(options.where), *([options.id] if options.id not in (None, NO_ID) else ())):

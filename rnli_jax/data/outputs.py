@@ -53,12 +53,14 @@ class Outputs:
     guessed_id: str | None = None
 
 
-def read_outputs(part: FilePart, labels: Sequence[str]) -> Outputs:
+def read_outputs(part: FilePart, labels: Sequence[str], *, needs_scores: bool = False) -> Outputs:
     """`labels` are those that the data tells apart."""
     table = find_table(part.path)
     request = ReadRequest(table.options if table else options_of(part), for_prediction=True)
     guessed: list[str] = []
-    finder = functools.partial(find_output_columns, request=request, classes=labels, guessed_ids=guessed)
+    finder = functools.partial(
+        find_output_columns, request=request, classes=labels, guessed_ids=guessed, needs_scores=needs_scores
+    )
     request = dataclasses.replace(request, column_finder=finder)
     file: Table | TextFile = table or files_of(part)[0]
     try:

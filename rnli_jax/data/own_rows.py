@@ -12,7 +12,7 @@ from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.pairs import Pairs
 from rnli_jax.data.records import REPEATED_HEADER, ReadRequest, collect, matching
-from rnli_jax.data.sources import files_of, load_dataset, show_warnings
+from rnli_jax.data.sources import files_of, load_dataset, short_rows, show_warnings
 from rnli_jax.data.spec import FilePart, NamedPart, Part, options_of, parse_spec
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
@@ -56,13 +56,16 @@ def _of_file(part: FilePart) -> OwnRows:
     file = files_of(part)[0]
     every = list(readers.read_records(file, request))
     dataset = Dataset.from_pairs(dataclasses.replace(collect(every, file, request), name=part.spec))
-    show_warnings(dataset, request)
     chosen = matching(every, file, request.options, collections.Counter())
     rows = [
         each.fields or {"premise": each.premise, "hypothesis": each.hypothesis}  # a `*_source_file` has no columns
         for each in chosen
         if each.label != REPEATED_HEADER
     ]
+    if request.options.max_words:
+        kept = short_rows(dataset, request.options.max_words)
+        rows, dataset = [rows[row] for row in kept], dataset.take(kept)
+    show_warnings(dataset, request)
     return OwnRows(rows, dataset, readers.read_schema(file))
 
 

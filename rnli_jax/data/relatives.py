@@ -14,6 +14,10 @@ from rnli_jax.data.corpora import CORPORA, CORPUS_OF
 from rnli_jax.data.corpus import Derived
 from rnli_jax.data.pairs import Pairs
 
+# What follows the name of a set in that of its sample, or of its pairs on which a shortcut fails.
+SAMPLE, HARD = "#sample", "#hard_"
+
+_SUBSET = re.compile(rf"({SAMPLE})?({HARD}\w+)?\Z")
 _IGNORED = re.compile(r"-(?:[lr][rsc]b|colon)-|[\W_]")  # FEVER writes brackets and colons as in -LRB-
 # A `NAME:SPLIT` at the start of a SPEC's part. It may be followed by options, or by the name of a held-out side.
 _SPLIT_NAME = re.compile(r"(?:^|(?<=\+))\w+:\w+(?=$|[:#+])")
@@ -24,6 +28,7 @@ def are_related(first: str, second: str) -> bool:
 
     A held-out set, such as `fever:dev#dev`, is related to none: it is cut so as to leak no test set.
     """
+    first, second = _SUBSET.sub("", first), _SUBSET.sub("", second)
     if "#" in first + second:
         return False
     return any(_share_a_source(one, other) for one in _named_splits(first) for other in _named_splits(second))

@@ -23,7 +23,7 @@ from rnli_jax.data.mirror import local_file
 from rnli_jax.data.pairs import NO_LABEL, Pairs
 from rnli_jax.data.ragged import Ragged
 from rnli_jax.data.records import ReadRequest
-from rnli_jax.data.relatives import are_related, shares_a_sentence
+from rnli_jax.data.relatives import SAMPLE, are_related, shares_a_sentence
 from rnli_jax.data.spec import GENERATED, FilePart, NamedPart, Part, TfdsPart, options_of, parse_spec, splits_of
 from rnli_jax.data.table_specs import find_table
 from rnli_jax.data.tfds import reading as tfds
@@ -62,6 +62,8 @@ def _load_part(part: Part, request: ReadRequest) -> Dataset:
             dataset = Dataset.from_pairs(dataclasses.replace(table.pairs(request), name=part.spec))
         case FilePart():
             dataset = _load_file(part, request)
+    if request.options.max_words:
+        dataset = dataset.take(short_rows(dataset, request.options.max_words))
     show_warnings(dataset, request)
     return dataset
 
@@ -70,18 +72,17 @@ def show_warnings(dataset: Dataset, request: ReadRequest) -> None:
     """They are shown on every load, cached or not."""
     for warning in dict.fromkeys(request.warnings):
         console.warn(warning)
-    if request.options.max_words:
-        dataset = _short_pairs(dataset, request.options.max_words)
     if empty := np.count_nonzero((dataset.premises.lengths == 0) | (dataset.hypotheses.lengths == 0)):
         console.warn(f"{dataset.name} has an empty sentence in {empty:,} of its {len(dataset):,} pairs. They are kept.")
 
 
-def _short_pairs(dataset: Dataset, most: int) -> Dataset:
+def short_rows(dataset: Dataset, most: int) -> list[int]:
+    """The pairs that `:max_words=` keeps."""
     sentences = zip(dataset.pairs.premises, dataset.pairs.hypotheses, strict=True)
     rows = [row for row, pair in enumerate(sentences) if len(" ".join(pair).split()) <= most]
     if not rows:
         raise UserError(f"No pair of {dataset.name} has at most {most} words.")
-    return dataset.take(rows)
+    return rows
 
 
 def sibling_split(spec: str, split: str) -> str | None:
@@ -99,19 +100,19 @@ def sibling_split(spec: str, split: str) -> str | None:
 
 def selection_split(name: str) -> str | None:
     """The `NAME:SPLIT` on which to pick a model for a named test set, or None for any other name."""
-    return SELECTION_SPLITS.get(re.sub(":name=[^:+]*", "", name))
+    return SELECTION_SPLITS.get(re.sub(":name=[^:+]*", "", name.removesuffix(SAMPLE)))
 
 
 def challenged_shortcut(spec: str) -> str | None:
     """The shortcut, `overlap` or `hypothesis`, that a SPEC was made to defeat. None unless it is a challenge set."""
     corpora = [CORPORA.get(part.partition(":")[0]) for part in spec.split("+")]
     shortcuts = {corpus.challenges if corpus else None for corpus in corpora}
-    return demo.CHALLENGES.get(spec) or (shortcuts.pop() if len(shortcuts) == 1 else None)
+    return demo.CHALLENGES.get(spec.removesuffix(SAMPLE)) or (shortcuts.pop() if len(shortcuts) == 1 else None)
 
 
 def caveat(name: str) -> str | None:
     """The caveat to show beside transfer results on a `NAME:SPLIT`, if it has one."""
-    return CORPUS_OF[name].caveat if name in CORPUS_OF else None
+    return corpus.caveat if (corpus := CORPUS_OF.get(name.removesuffix(SAMPLE))) else None
 
 
 def _sibling(part: Part, role: str) -> Part | None:

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
-from rnli_jax.data.relatives import are_related
+from rnli_jax.data.relatives import SAMPLE, are_related
 from rnli_jax.data.sources import selection_split
 from rnli_jax.evaluation.metrics import is_one_class
 from rnli_jax.runs.record import Record
@@ -26,10 +26,14 @@ def selection_names(record: Record, member: int, rows: Iterable[Row], test: str 
         for role in row["roles"]:
             roles.setdefault(role, {}).setdefault(row["data"], row["fingerprint"])
     select, tests = roles["select"], roles["test"]
-    own = [name for name in (*select, *tests, *roles.get(ADDED, ())) if name == selection_split(test)]
+    own = [
+        name for name in (*select, *tests, *roles.get(ADDED, ())) if name.removesuffix(SAMPLE) == selection_split(test)
+    ]
     # A selection set that belongs to one test set is reserved for it, unless there is no other.
     reserved = set(map(selection_split, [*tests, *record.absent])) if test or len(select) > 1 else set()
-    general = (name for name in select if name not in reserved and select[name] not in tests.values())
+    general = (
+        name for name in select if name.removesuffix(SAMPLE) not in reserved and select[name] not in tests.values()
+    )
     return [name for name in (*own[:1], *general, *roles["dev"]) if not are_related(name, test)]
 
 

@@ -10,11 +10,11 @@ from rnli_jax.audit.classifier import OverlapClassifier, SentenceClassifier
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
+from rnli_jax.data.relatives import HARD, SAMPLE
 from rnli_jax.data.sources import challenged_shortcut
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
 
-SAMPLE = "#sample"
 SUBSET_KEYS = ("data.max_test", "data.hard")
 # The audit's classifiers, so that a run and an audit agree on which pairs are hard.
 _FIT: dict[str, Callable[[Dataset], OverlapClassifier | SentenceClassifier]] = {
@@ -53,7 +53,7 @@ def _with_hard_subsets(inputs: Inputs, shortcuts: Sequence[str]) -> Inputs:
         parts = []
         for shortcut, classifier in classifiers.items():
             if len(rows := np.flatnonzero(classifier.predict(whole).wrong)) >= _FEWEST_HARD_PAIRS:
-                parts.append(whole.take(rows, f"{whole.name}#hard_{shortcut}"))
+                parts.append(whole.take(rows, whole.name + HARD + shortcut))
             else:
                 console.warn(
                     f"The {shortcut} shortcut fails on only {len(rows)} pairs of {whole.name}, too few to score."

@@ -29,7 +29,7 @@ class FileBias(FixedBiasModel):
         part, *others = file_parts(self.config.bias)
         if others:
             raise UserError(f"method.bias takes one file, not {self.config.bias}. To try each, use --sweep.")
-        outputs, pairs = read_outputs(part, train.classes), train.dataset.pairs
+        outputs, pairs = read_outputs(part, train.classes, needs_scores=True), train.dataset.pairs
         rows = join(outputs, pairs, listings_of(train.spec, "train"))
         logits = _in_classes(outputs, _log_probabilities(outputs), tuple(train.classes))
         console.note(f"{part.path}: joined to {pairs.name} by {'id' if joins_on_id(outputs, pairs) else 'order'}")

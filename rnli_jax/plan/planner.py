@@ -118,6 +118,8 @@ class Planner:
         if key not in self._profiles:
             train, classes, assumptions = stand_in(settings, self._inherited.get(settings["train.init_from"], 0))
             check_plugins_trace(block := Block([settings], classes, train, self.machine.devices))
+            if block.learner.method.fixed_logits:
+                assumptions += ("the time leaves out the teachers and fixed bias models, which are fitted first",)
             self._profiles[key] = GroupProfile(block, assumptions)
         return self._profiles[key]
 

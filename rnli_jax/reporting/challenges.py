@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from rnli_jax.data.relatives import HARD, are_related
 from rnli_jax.data.sources import challenged_shortcut, selection_split
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.offsets import matching_offsets
@@ -33,7 +34,7 @@ Published = Callable[[Members, ScoredSet], float | None]
 
 def shortcut_of(scored: ScoredSet) -> str | None:
     """The shortcut that fails on a challenge set, or on a hard subset of `data.hard`."""
-    hard = re.search(r"#hard_(\w+)\Z", scored.name)
+    hard = re.search(rf"{HARD}(\w+)\Z", scored.name)
     return hard[1] if hard else challenged_shortcut(whole(scored.untitled))
 
 
@@ -62,13 +63,16 @@ class Task:
             return None
         lead, home = challenges[0], in_domain_set(run, members)
         on = _selection_set(run, lead, members)
-        picks = (select(run, "", settings, lead, on) for settings in variants(run, members))
+        picks = (
+            dataclasses.replace(select(run, "", settings, lead, on), candidates=len(settings))
+            for settings in variants(run, members)
+        )
         rows = {title(each.members, lead): each for each in picks}
         return cls(run, home if home in others else others[0], challenges, rows)
 
     @property
     def selections(self) -> list[Selection]:
-        tests = [each for each in sets_to_test(self.run, self._baseline) if each != self.home]
+        tests = [each for each in sets_to_test(self.run, next(iter(self.rows.values())).members) if each != self.home]
         return [
             dataclasses.replace(each, title=title, test=test)
             for test in (self.home, *tests)
@@ -77,12 +81,21 @@ class Task:
         ]
 
     @property
-    def _baseline(self) -> Members:
-        return next(iter(self.rows.values())).members
+    def debiased(self) -> list[str]:
+        return [
+            title for title, each in self.rows.items() if not grouping.method_of(self.run, each.members[0]).is_baseline
+        ]
 
-    def label_shift(self, title: str, test: ScoredSet) -> float:
-        """The points that the baseline gains from giving the labels the shares that a row gives them on dev."""
-        run, baseline = self.run, self._baseline
+    def baseline_of(self, title: str) -> Members:
+        """The one that the main table compares a row with."""
+        baselines = [each.members for other, each in self.rows.items() if other not in self.debiased]
+        return grouping.most_similar(self.run, self.rows[title].members, baselines)
+
+    def label_shift(self, title: str, test: ScoredSet) -> float | None:
+        """The points that its baseline gains from giving the labels the shares that a row gives them on dev."""
+        run, baseline = self.run, self.baseline_of(title)
+        if title not in self.debiased or not run.has_predictions(test):
+            return None
         dev = run.sets_as("dev", baseline)[0]
         wanted = np.concatenate([run.logits(member, dev) for member in self.rows[title].members])
         shifted = [run.logits(each, test) + matching_offsets(run.logits(each, dev), wanted) for each in baseline]
@@ -92,11 +105,10 @@ class Task:
 
 def _selection_set(run: FinishedRun, challenge: ScoredSet, members: Members) -> ScoredSet | None:
     """A challenge set's own dev set, or else the in-domain dev pairs on which its shortcut fails."""
-    sets, wanted = run.sets_as("select", members), selection_split(whole(challenge.untitled))
-    own = [
-        each for each in sets if whole(each.untitled) == wanted and corpus_of(each.name) == corpus_of(challenge.name)
-    ]
-    hard = [each for each in sets if each.name.endswith(f"#hard_{shortcut_of(challenge)}")]
+    sets = [each for each in run.sets_as("select", members) if not are_related(each.name, challenge.name)]
+    wanted = selection_split(challenge.untitled)
+    own = [each for each in sets if each.untitled == wanted and corpus_of(each.name) == corpus_of(challenge.name)]
+    hard = [each for each in sets if each.name.endswith(f"{HARD}{shortcut_of(challenge)}")]
     return next(iter([*own, *hard]), None) or selection_set(run, challenge, members)
 
 
@@ -126,9 +138,11 @@ class Outcome:
         return [each for task in self.tasks for each in self._sentences(task)]
 
     def _sentences(self, task: Task) -> Iterator[str]:
-        lead, (baseline, *others) = task.challenges[0], task.rows
+        lead, others = task.challenges[0], task.debiased
         best = max(others, key=lambda title: self._result(title, lead).score.mean())
-        before, after = (self._result(title, lead).score.mean() for title in (baseline, best))
+        before, after = (
+            self.run.score(each, lead).mean() for each in (task.baseline_of(best), task.rows[best].members)
+        )
         change = f"{'gains' if after >= before else 'loses'} {abs(after - before):.2f} points"
         yield f"On {lead}, {best} {change} against the plain loss: from {before:.2f} to {after:.2f}."
         yield from opening.best_of(len(others))
@@ -151,7 +165,7 @@ class Outcome:
                 if published:
                     figure = published(picked.members, test)
                     row += [cells.blank() if figure is None else Cell(f"{figure:.1f}", figure, tone="muted")]
-            rows.append([*row, cells.points(task.label_shift(title, challenge) if found else None)])
+            rows.append([*row, cells.points(task.label_shift(title, challenge))])
         titles = ["Ours", "vs. baseline", "Published"] if published else ["Accuracy", "vs. baseline"]
         header = [Column("Method"), *(Column(title, test.label) for test in sets for title in titles)]
         header.append(Column("Label shift", challenge.label))
@@ -162,9 +176,12 @@ class Outcome:
 
 def _selection_note(task: Task) -> str:
     if not (on := next((each.selection_set for each in task.rows.values() if each.selection_set), None)):
-        return "Each method has one setting, so nothing was selected."
+        several = any(each.candidates > 1 for each in task.rows.values())
+        return (
+            "With no set to select on, each method's first setting is shown." if several else "No strength was tuned."
+        )
     why = " No challenge set was used: these are the in-domain dev pairs on which the shortcut fails."
-    return f"Strengths were selected on {on} ({counted(on.n, 'pair')})." + why * ("#hard_" in on.name)
+    return f"Strengths were selected on {on} ({counted(on.n, 'pair')})." + why * (HARD in on.name)
 
 
 def find_tasks(run: FinishedRun, title: Callable[[Members, ScoredSet], str]) -> list[Task]:

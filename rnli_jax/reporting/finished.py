@@ -15,6 +15,7 @@ from rnli_jax import storage
 from rnli_jax.config.components import checked
 from rnli_jax.data.labels import scoring_space, to_classes
 from rnli_jax.data.pairs import Pairs
+from rnli_jax.data.relatives import SAMPLE
 from rnli_jax.evaluation import metrics
 from rnli_jax.evaluation.groups import Groups
 from rnli_jax.evaluation.statistics import Difference, Sample, difference, interval
@@ -55,7 +56,7 @@ class ScoredSet:
     @property
     def untitled(self) -> str:
         """The name by which to look up what is known of a corpus."""
-        return untitled(self.name)
+        return untitled(self.name.removesuffix(SAMPLE))
 
     def __str__(self) -> str:
         return self.label

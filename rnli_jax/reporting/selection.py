@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rnli_jax.data import sources
 from rnli_jax.data.corpora import CORPORA
+from rnli_jax.data.relatives import SAMPLE
 from rnli_jax.data.spec import GENERATED
 from rnli_jax.evaluation.picking import merit, selection_names
 from rnli_jax.reporting.finished import FinishedRun, Members, ScoredSet
@@ -86,5 +87,10 @@ def in_domain_set(run: FinishedRun, members: Members) -> ScoredSet | None:
     corpus = corpus_of(source.partition("+")[0])
     tests = sets_to_test(run, members)
     return next(
-        (each for each in tests if each.name == f"{source}#test" or (corpus and corpus_of(each.name) == corpus)), None
+        (
+            each
+            for each in tests
+            if each.name.removesuffix(SAMPLE) == f"{source}#test" or (corpus and corpus_of(each.name) == corpus)
+        ),
+        None,
     )

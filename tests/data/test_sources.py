@@ -9,6 +9,7 @@ import pytest
 from rnli_jax.data import readers
 from rnli_jax.data.corpora import CORPORA
 from rnli_jax.data.dataset import Dataset
+from rnli_jax.data.own_rows import read_own_rows
 from rnli_jax.data.pairs import NO_LABEL
 from rnli_jax.data.sources import caveat, load_dataset, selection_split, sibling_split
 from rnli_jax.util.errors import AbsentData, UserError
@@ -291,6 +292,7 @@ def test_for_prediction_a_named_corpus_keeps_its_rows_without_consensus(tmp_path
 def test_max_words_keeps_the_short_pairs(tmp_path):
     (path := tmp_path / "pairs.csv").write_text("premise,hypothesis,label\na b,c,neutral\na b,c d,entailment\n")
     assert load_dataset(f"{path}:max_words=3").pairs.hypotheses == ["c"]
+    assert [row["hypothesis"] for row in read_own_rows(f"{path}:max_words=3").rows] == ["c"]
     with pytest.raises(UserError, match="has at most 2 words"):
         load_dataset(f"{path}:max_words=2")
 

@@ -7,7 +7,9 @@ from scipy import special
 from rnli_jax.config import grid
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.evaluation.offsets import matching_offsets
+from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.report import write_report
+from rnli_jax.reporting.selection import selection_set, sets_to_test
 from tests.reporting.made_up import BASELINE, answering, dataset, flat, make_run, read_table
 from tests.support import members_of
 
@@ -102,3 +104,35 @@ def test_no_test_set_steers_the_shipped_configs(spec):
     for each in members_of(spec):
         assert each["data.dev"] == "auto" or each["data.dev"] not in each["data.test"]
         assert (each["data.select"], each["train.keep"], len(each["data.hard"])) == ((), "last", 1)
+
+
+def test_no_strength_is_picked_on_the_set_that_a_challenge_set_was_cut_from(tmp_path):
+    dev, tests = "mnli:dev_mismatched#sample", [dataset("mnli:dev_matched#sample"), dataset("mnli_hard:test#sample")]
+    inputs = Inputs(dataset("mnli:train", 30), dataset(dev), [dataset(f"{dev}#hard_hypothesis")], tests)
+    sweep = [BASELINE, *_poe("hypothesis", (0.5, 1.0))]
+    text = flat(write_report(make_run(tmp_path, sweep, inputs, config={"report.study": "repair"})))
+    assert "With no set to select on" in text
+    assert "selected on" not in text
+
+
+def test_a_sample_is_picked_on_the_sample_of_its_own_dev_set(tmp_path):
+    select, tests = ([dataset(f"{name}:{role}#sample") for name in ("scitail", "sick")] for role in ("dev", "test"))
+    run = FinishedRun(make_run(tmp_path, [BASELINE], Inputs(dataset("snli:train"), dataset("snli:dev"), select, tests)))
+    assert [selection_set(run, test, [0]).name for test in sets_to_test(run)] == [each.name for each in select]
+
+
+def test_each_row_is_compared_with_its_own_baseline(tmp_path):
+    def logits(settings, data):
+        return answering(
+            data, {(8, 0): 60, (8, 1): 65, (16, 0): 40, (16, 1): 70}[settings["model.hidden"], settings["method.alpha"]]
+        )
+
+    _, text = _run(tmp_path, "debiasing", grid({"model.hidden": [8, 16]}, over=[BASELINE, *_poe("overlap")]), logits)
+    assert "gains 30.00 points against the plain loss: from 40.00 to 70.00. It is the best of 2" in text
+
+
+def test_naming_a_training_set_of_the_benchmark_runs_that_task():
+    members = members_of("debiasing:small", {"data.train": "qqp"})
+    assert (len(members), {each["data.test"] for each in members}) == (33, {("qqp:dev", "paws_qqp")})
+    own = members_of("debiasing:small", {"data.train": "mine.csv"})
+    assert (len(own), {each["data.hard"] for each in own}) == (48, {("overlap", "hypothesis")})

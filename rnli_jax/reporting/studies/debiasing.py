@@ -2,6 +2,7 @@
 
 import functools
 
+from rnli_jax.data.relatives import HARD
 from rnli_jax.reporting import grouping
 from rnli_jax.reporting.challenges import Outcome, find_tasks, shortcut_of
 from rnli_jax.reporting.document import Section
@@ -41,7 +42,7 @@ def _title(run: FinishedRun, members: Members, challenge: ScoredSet) -> str:
     return grouping.with_values(run, method.title + f", {bias} bias" * bool(bias), members[0], keys)
 
 
-@register("debiasing", shares_strengths=True)
+@register("debiasing", keeps_tasks=True)
 def study(run: FinishedRun) -> Findings:
     if not (tasks := find_tasks(run, functools.partial(_title, run))):
         raise StudyError("it needs a finished baseline and method, an in-domain test set, and a challenge or hard set")
@@ -49,7 +50,7 @@ def study(run: FinishedRun) -> Findings:
 
     def published(members: Members, test: ScoredSet) -> float | None:
         row = run.value(members[0], "method.name"), _bias(run, members[0], leads[tuple(members)])
-        name = whole(test.untitled).replace("dev_disjoint", "dev") if "#hard_" not in test.name else ""
+        name = whole(test.untitled).replace("dev_disjoint", "dev") if HARD not in test.name else ""
         return dict(zip(_SETS, _PUBLISHED.get(row, ()), strict=False)).get(name)
 
     outcome = Outcome(run, tasks)

@@ -49,12 +49,14 @@ class Study(NamedTuple):
     Attributes:
         keeps_targets: Whether its config's scored sets stay when a flag gives it other training data.
         shares_strengths: Whether a method that a flag adds is swept over the strengths of those in its config.
+        keeps_tasks: Whether a flag that names some of its config's training sets keeps just their members.
         printed: Whether its own tables go to the terminal, in place of the table of every member.
     """
 
     findings: StudyFunction
     keeps_targets: bool = False
     shares_strengths: bool = True
+    keeps_tasks: bool = False
     printed: bool = True
 
 

@@ -7,7 +7,7 @@ from rnli_jax.reporting.finished import FinishedRun
 from rnli_jax.reporting.studies.findings import Findings, StudyError, register, require_one_baseline
 
 
-@register("repair", keeps_targets=False, shares_strengths=False)
+@register("repair", shares_strengths=False)
 def study(run: FinishedRun) -> Findings:
     titles = grouping.setting_titles(run)
     if not (tasks := find_tasks(run, lambda members, _: titles[members[0]])):
