@@ -81,8 +81,9 @@ def _parser() -> argparse.ArgumentParser:
         "--data",
         action="append",
         metavar="SPEC",
-        help=f"{spec}; repeatable (default for --model: all test sets at hand)",
+        help=f"{spec}, or a run folder for its test sets; repeatable (default for --model: all test sets at hand)",
     )
+    evaluate.add_argument("--sample", type=int, default=0, metavar="N", help="score only N pairs of each set")
     evaluate.add_argument(
         "--workdir",
         metavar="DIR",

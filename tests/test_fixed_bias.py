@@ -1,6 +1,7 @@
 """Bias models and teachers that are fitted first: what they see, what the run stores, and what reaches the step."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -137,6 +138,10 @@ def test_a_fixed_model_is_fitted_once_on_the_training_pairs_and_every_method_wor
     ] * 2
     assert not any(row["diverged"] for row in read_rows(tmp_path / "run"))
     assert min(row["bias_accuracy"] for row in metrics(tmp_path / "run", "train")) > 70
+
+    # A name that fits several members takes the best of them.
+    rnli_jax.load(tmp_path / "run", member="method.name=conf_reg")
+    assert re.search(r"using member \d+ \(method.name=conf_reg.*the best on", capsys.readouterr().err)
 
     # A member's result does not depend on which members are beside it.
     rnli_jax.train(config, tmp_path / "alone", sweep=sweep[-1:])

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,16 @@ class Overlap(BiasModel):
         shared = ((hypothesis.ids[:, :, None] == premise.ids[:, None]) & premise.mask[:, None]).any(-1)
         share = (shared & hypothesis.mask).sum(-1, keepdims=True) / jnp.maximum(hypothesis.lengths[:, None], 1)
         return self.config.sharpness * share
+"""
+NEGATION = """
+from rnli_jax import FixedBiasModel, Key, register
+
+@register("one_word")
+class OneWord(FixedBiasModel):
+    keys = {"method.word": Key("apparently")}
+
+    def fit(self, train):
+        return [[0, 0, 9 if self.config.word in each else -9] for each in train.hypotheses]
 """
 TINY = {**BAG, "method.name": "label_smoothing", "method.alpha": None, "method.beta": None}
 
@@ -346,3 +357,12 @@ def test_faulty_components_fail_them(source, old, new, message):
 @pytest.mark.parametrize("name", [each.name for each in components.registered("method")])
 def test_the_shipped_methods_pass_them(name):
     assert rnli_jax.check_component(components.find("method", name).value, BAG | {"train.epochs": 200}) is None
+
+
+def test_a_fixed_bias_model_of_one_s_own_is_fitted_and_its_mistakes_are_located(capsys):
+    flags = tiny_flags("run", {**BAG, "method.name": "poe", "method.bias": "one_word"})
+    assert main([*flags, "--plugin", write(NEGATION.replace("train.hypotheses", "train.claims"))]) == 2
+    assert "mine.py, line 9" in capsys.readouterr().err
+    shutil.rmtree("run")
+    assert main([*flags, "--plugin", write(NEGATION)]) == 0
+    assert 55 < metrics("run", "train")[-1]["bias_accuracy"] < 80  # it knows one label of three, and guesses another

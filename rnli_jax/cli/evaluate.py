@@ -18,10 +18,12 @@ def run(arguments: argparse.Namespace) -> None:
 
         prepare_process(arguments)
     if not given:
-        results = evaluating.evaluate_run(arguments.workdir, specs, arguments.member, arguments.vectors)
+        results = evaluating.evaluate_run(
+            arguments.workdir, specs, arguments.member, arguments.vectors, arguments.sample
+        )
         print(json.dumps(results) if arguments.json else terminal.results_text(results))
         return
-    answers = evaluating.evaluate_systems(given, specs, arguments.workdir)
+    answers = evaluating.evaluate_systems(given, specs, arguments.workdir, arguments.sample)
     if arguments.json:
         print(json.dumps(outside.as_results(answers)))
     else:

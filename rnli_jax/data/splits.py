@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.hashes import Hashes, uniform
-from rnli_jax.data.relatives import are_related, rewritten_split, shares_a_sentence
+from rnli_jax.data.relatives import SAMPLE, are_related, rewritten_split, shares_a_sentence
 from rnli_jax.util import console
 from rnli_jax.util.errors import UserError
 
@@ -89,6 +89,13 @@ def sample(dataset: Dataset, size: int, seed: int) -> Dataset:
     if size >= len(dataset):
         return dataset
     return dataset.take(sample_rows(len(dataset), size, seed))
+
+
+def scored_sample(dataset: Dataset, size: int) -> Dataset:
+    """At most `size` pairs, or with 0 all of them. They depend on no seed, so that any two runs score the same."""
+    if not 0 < size < len(dataset):
+        return dataset
+    return dataset.take(sample_rows(len(dataset), size, 0), dataset.name + SAMPLE)
 
 
 def sample_rows(count: int, size: int, seed: int) -> NDArray[np.intp]:

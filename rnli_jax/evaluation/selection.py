@@ -24,10 +24,13 @@ def choose_member(
     measure = checked("report.select_by", select_by or run.record.config["report.select_by"])
     if member is not None and select_on is not None:
         raise UserError("Give either --member or --select-on, not both.")
-    if member is not None or (len(run.record.sweep) == 1 and select_on is None):
+    among = _matches(run, member) if member is not None else range(len(run.record.sweep))
+    if len(among) <= 1 and select_on is None:
         chosen, reason = find_member(run, member or 0), "as asked"
     else:
         rows = _own_rows(run, measure) if select_on is None else _rows_on(run, select_on)
+        if not (rows := {index: row for index, row in rows.items() if index in among}):
+            raise UserError(f"No member that fits --member {member} has been scored yet.")
         chosen = best_member(run.record, rows, measure)
         reason = f"the best on {rows[chosen]['data']} ({measure} {rows[chosen][measure]:.2f})"
         if chosen in run.lost:
@@ -41,10 +44,21 @@ def choose_member(
             )
     if len(run.record.sweep) > 1:
         console.note(f"using {run.record.label(chosen)}, {reason}")
+    if member is None and (other := _debiasing_method(run, chosen)):
+        console.warn(f"That member was not debiased. For the best one that was, add --member method.name={other}.")
     if (state := run.progress[chosen]).diverged_at is not None:
         kept = "best" if state.uses_best else "last finite"
         console.warn(f"{run.record.label(chosen)} diverged at step {state.diverged_at}. These are its {kept} weights.")
     return chosen
+
+
+def _debiasing_method(run: StoredRun, chosen: int) -> str | None:
+    """If the member is a baseline, a debiasing method that the run also has."""
+    names = [each["method.name"] for each in run.record.members]
+    roles = {name: run.record.component("method", name).role for name in names}
+    return (
+        next((name for name, role in roles.items() if not role), None) if roles[names[chosen]] == "baseline" else None
+    )
 
 
 def default_member(run: StoredRun) -> int | None:
@@ -56,19 +70,23 @@ def default_member(run: StoredRun) -> int | None:
         return None
 
 
-def find_member(run: StoredRun, member: int | str) -> int:
-    """The member with the given index, or the one that `KEY=VALUE,KEY=VALUE` picks out."""
+def _matches(run: StoredRun, member: int | str) -> list[int]:
     members = run.record.members
     if isinstance(member, str) and "=" in member:
         refuse_repeats("--member", terms := [term.strip() for term in member.split(",")])
         wanted = {key: parsed(key, text) for key, _, text in (term.partition("=") for term in terms)}
-        matches = [index for index, settings in enumerate(members) if wanted.items() <= settings.items()]
-    else:
-        matches = [index for index in range(len(members)) if str(index) == str(member)]
+        return [index for index, settings in enumerate(members) if wanted.items() <= settings.items()]
+    return [index for index in range(len(members)) if str(index) == str(member)]
+
+
+def find_member(run: StoredRun, member: int | str) -> int:
+    """The member with the given index, or the one that `KEY=VALUE,KEY=VALUE` picks out."""
+    members, matches = run.record.members, _matches(run, member)
     if len(matches) != 1:
         raise UserError(
             f"--member {member} fits {len(matches)} members of {run.folder}. Give an index from 0 to "
-            f"{len(members) - 1}, or KEY=VALUE,KEY=VALUE that fits one, such as {run.record.label(0)}."
+            f"{len(members) - 1}, or KEY=VALUE,KEY=VALUE that fits one, such as "
+            f"{run.record.label(matches[0] if matches else 0)}."
         )
     if matches[0] in run.lost:
         raise UserError(f"{run.record.label(matches[0])} finished, but {_lost(run, matches[0])}")

@@ -128,7 +128,7 @@ class FixedLogits:
         block, scratch = prepared.block([settings]), self._scratch(digest)
         console.note(f"training the {title} first: {settings['model.name']}, {block.planned_steps:,} steps")
         dev, start = prepared.encoded(prepared.inputs.dev, settings), starting_weights(block, prepared, self.folder)
-        progress, weights = train_block(block, dev, scratch, scratch.block([0]), [f"the {title}"], start)
+        progress, weights, _ = train_block(block, dev, scratch, scratch.block([0]), [f"the {title}"], start)
         if progress.members[0].diverged_at is not None:
             raise UserError(f"The {title} diverged, so no member can learn from it.")
         return block_logits(block, weights, block.train)[0]

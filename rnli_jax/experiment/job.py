@@ -118,8 +118,12 @@ class Job:
         _announce(block, labels)
 
         dev, start = prepared.encoded(inputs.dev, settings), starting_weights(block, prepared, self.folder)
-        progress, weights = train_block(block, dev, self.folder, place, labels, start, self.heartbeat.advance)
-        logits = _logits([(each.dataset, data) for each, data in sets], lambda data: block_logits(block, weights, data))
+        progress, weights, on_dev = train_block(block, dev, self.folder, place, labels, start, self.heartbeat.advance)
+
+        def score(data: Encoded) -> Logits:
+            return on_dev if on_dev is not None and data.name == dev.name else block_logits(block, weights, data)
+
+        logits = _logits([(each.dataset, data) for each, data in sets], score)
         scored = [
             Scored(
                 dataset,

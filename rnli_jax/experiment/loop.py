@@ -8,9 +8,11 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from numpy.typing import NDArray
 
 from rnli_jax.data.encoding import Encoded
 from rnli_jax.evaluation import metrics
@@ -29,6 +31,14 @@ from rnli_jax.training.progress import MemberProgress, Progress
 from rnli_jax.util import console
 
 
+class Trained(NamedTuple):
+    """`weights` are each member's best or last. `dev_logits` are theirs, if the last evaluation was of them all."""
+
+    progress: Progress
+    weights: Any
+    dev_logits: NDArray[np.float32] | None
+
+
 def train_block(
     block: Block,
     dev: Encoded,
@@ -37,8 +47,8 @@ def train_block(
     labels: Sequence[str],
     warm_start: Callable[[Any], Any] | None = None,
     on_progress: Callable[[Progress], None] = lambda _: None,
-) -> tuple[Progress, Any]:
-    """Trains from the latest checkpoint to the end, and returns each member's kept weights: its best or last.
+) -> Trained:
+    """Trains from the latest checkpoint to the end.
 
     Args:
         labels: What to call each member in messages.
@@ -54,13 +64,16 @@ def train_block(
         log = MetricsLog(folder, place.members, step)
         with contextlib.closing(checkpoints.Saver(place.checkpoints, snapshot.state.params, step)) as saver:
             named = dict(zip(place.members, labels, strict=True))
-            _Loop(block, dev, snapshot, saver, log, stop, named, on_progress).run()
+            loop = _Loop(block, dev, snapshot, saver, log, stop, named, on_progress)
+            loop.run()
         if stop.is_due():
             if step := snapshot.progress.step:
                 console.note(f"saved step {step}; run the same command to resume")
             stop.leave()
     log.flush()  # this also stops a job that another has replaced, before it writes results
-    return snapshot.progress, snapshot.into_kept_weights(block)
+    progress = snapshot.progress
+    keeps_last = all(not each.uses_best or each.best_step == progress.step for each in progress.members)
+    return Trained(progress, snapshot.into_kept_weights(block), loop.dev_logits if keeps_last else None)
 
 
 class _Loop:
@@ -79,6 +92,7 @@ class _Loop:
         self._saver, self._log, self._stop, self._labels = saver, log, stop, labels
         self._epoch_steps = block.batcher.steps_per_epoch
         self._batches, self._dispatcher = block.batcher.batches(self._step), Dispatcher(block)
+        self.dev_logits: NDArray[np.float32] | None = None
         self._saved_step = self._step
         self._zero_sums = self._sums = zero_sums(block)
 
@@ -165,6 +179,7 @@ class _Loop:
     def _end_epoch(self, title: str, started: float) -> None:
         wanted = [member.stopped is None for member in self._members]
         logits = block_logits(self._block, self._snapshot.state.params, self._dev, wanted)
+        self.dev_logits = logits if all(wanted) else None
         accuracies = metrics.accuracies(logits, self._block.classes, self._dev)
         members, scored = list(self._members), {}
         for row, (member, label) in enumerate(self._labels.items()):

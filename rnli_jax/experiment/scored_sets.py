@@ -9,10 +9,9 @@ from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
 from rnli_jax.data.labels import check_labels
 from rnli_jax.data.own_splits import own_part
-from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, unseen_part
+from rnli_jax.data.splits import NO_OVERLAP, Overlap, Seen, scored_sample, unseen_part
 from rnli_jax.experiment.growth import Growth
 from rnli_jax.experiment.stored_data import SPLITS
-from rnli_jax.experiment.subsets import sample_of
 from rnli_jax.parallel import processes
 from rnli_jax.runs import predictions, results
 from rnli_jax.runs.folder import BlockFolder, RunFolder
@@ -52,7 +51,7 @@ class ScoredSets:
             for key, specs in growth.late.get(settings["data.train"], {}).items():
                 for dataset, overlap in (unseen(spec, key) for spec in specs):
                     check_labels(inputs[number].classes, dataset)
-                    yield SetToScore(sample_of(dataset, settings), [SCORED_KEYS[key]], overlap)
+                    yield SetToScore(scored_sample(dataset, settings["data.max_test"]), [SCORED_KEYS[key]], overlap)
 
         return cls(record, inputs, [list(late(number)) for number in range(len(inputs))], folder)
 

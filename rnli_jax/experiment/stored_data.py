@@ -8,12 +8,11 @@ from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.featurizer import OpenSource
 from rnli_jax.data.own_splits import own_part
-from rnli_jax.data.splits import NOTHING, unseen_part
+from rnli_jax.data.splits import NOTHING, scored_sample, unseen_part
 from rnli_jax.experiment.matching import locations
 from rnli_jax.experiment.member_inputs import load_member_inputs
 from rnli_jax.experiment.prepared_data import with_provenances
 from rnli_jax.experiment.same_run import data_difference
-from rnli_jax.experiment.subsets import sample_of
 from rnli_jax.runs import seen
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.record import Record
@@ -50,9 +49,8 @@ class StoredData(UnreadData):
             with console.muted():
                 part = own_part(whole, SPLITS[key])
             unseen, _ = unseen_part(part, seen.find(self.folder, provenance, "earlier") or NOTHING)
-            prints = {
-                each.fingerprint for each in (whole, part, unseen, sample_of(unseen, self.stored.members[member]))
-            }
+            sample = scored_sample(unseen, self.stored.members[member]["data.max_test"])
+            prints = {each.fingerprint for each in (whole, part, unseen, sample)}
             sets = provenance.sets[key]  # a part of a set is called NAME#PART
             return any(
                 each["fingerprint"] in prints or f"{each['name']}#".startswith(f"{whole.name}#") for each in sets

@@ -10,7 +10,7 @@ from rnli_jax.audit.classifier import OverlapClassifier, SentenceClassifier
 from rnli_jax.data import splits
 from rnli_jax.data.dataset import Dataset
 from rnli_jax.data.inputs import Inputs
-from rnli_jax.data.relatives import HARD, SAMPLE
+from rnli_jax.data.relatives import HARD
 from rnli_jax.data.sources import challenged_shortcut
 from rnli_jax.util import console
 from rnli_jax.util.settings import Settings
@@ -28,16 +28,9 @@ def with_subsets(inputs: Inputs, settings: Settings) -> Inputs:
     return _with_hard_subsets(with_samples(inputs, settings), settings["data.hard"])
 
 
-def sample_of(dataset: Dataset, settings: Settings) -> Dataset:
-    """At most `data.max_test` pairs, which are the same whatever the seeds."""
-    if not 0 < (size := settings["data.max_test"]) < len(dataset):
-        return dataset
-    return dataset.take(splits.sample_rows(len(dataset), size, 0), dataset.name + SAMPLE)
-
-
 def with_samples(inputs: Inputs, settings: Settings) -> Inputs:
     """The whole sets have been kept out of training."""
-    samples = {each.name: sample_of(each, settings) for each, _ in inputs.scored()}
+    samples = {each.name: splits.scored_sample(each, settings["data.max_test"]) for each, _ in inputs.scored()}
     dev, select, test = ([samples[each.name] for each in sets] for sets in ([inputs.dev], inputs.select, inputs.test))
     names = {name: each.name for name, each in samples.items()}
     left_out = {names[name]: count for name, count in inputs.left_out.items()}

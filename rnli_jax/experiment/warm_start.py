@@ -12,7 +12,7 @@ from rnli_jax.config import components
 from rnli_jax.config.sweeps import parent_of
 from rnli_jax.data.featurizer import Featurizer
 from rnli_jax.data.label_names import class_indices
-from rnli_jax.evaluation.selection import choose_member
+from rnli_jax.evaluation.selection import find_member
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.models.featurizers import featurizer_class
 from rnli_jax.runs.folder import RunFolder
@@ -48,8 +48,7 @@ class StartingPoint:
             run = StoredRun(workdir)
             if member is None and len(run.record.sweep) > 1:
                 raise UserError(f"It has {len(run.record.sweep):,} members. Name one, as in {workdir}#0.")
-            with console.muted():  # `carry_over` says which it is
-                return cls(run, choose_member(run, member))
+            return cls(run, find_member(run, member or 0))
         except UserError as error:
             raise UserError(f"train.init_from={text}: {error}") from error
 

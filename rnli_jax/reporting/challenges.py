@@ -144,11 +144,14 @@ class Outcome:
             self.run.score(each, lead).mean() for each in (task.baseline_of(best), task.rows[best].members)
         )
         change = f"{'gains' if after >= before else 'loses'} {abs(after - before):.2f} points"
-        yield f"On {lead}, {best} {change} against the plain loss: from {before:.2f} to {after:.2f}."
+        if f"{before:.2f}" == f"{after:.2f}":
+            yield f"On {lead}, {best} ties with the plain loss, at {after:.2f}."
+        else:
+            yield f"On {lead}, {best} {change} against the plain loss: from {before:.2f} to {after:.2f}."
         yield from opening.best_of(len(others))
         if (gain := self._difference(best, lead)) and (cost := self._difference(best, task.home)):
             yield from opening.noise({lead.label: gain})
-            yield opening.cost(task.home.label, cost)
+            yield opening.cost(task.home.label, cost, best)
             yield f"Shifting the baseline's labels as far would give {task.label_shift(best, lead):+.2f} on {lead}."
         yield from opening.cautions({test: self._result(best, test) for test in (task.home, lead)})
 

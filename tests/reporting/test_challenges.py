@@ -56,7 +56,7 @@ def _run(path, study, settings, logits=_logits, **facts):
 def test_repair_leads_with_the_gain_and_the_cost_of_the_setting_that_is_best_on_the_hard_dev_pairs(tmp_path):
     folder, text = _run(tmp_path, "repair", [BASELINE, *_poe("overlap", (0.5, 1.0, 2.0))])
     assert "On hans:test, Product of experts (alpha 1, bias overlap) gains 30.00 points" in text
-    assert "In domain, it costs 5.00 points on mnli:dev_matched" in text
+    assert "In domain, Product of experts (alpha 1, bias overlap) costs 5.00 points on mnli:dev_matched" in text
     assert f"Strengths were selected on {HARD} (120 pairs). No challenge set was used" in text
     assert [row["Method"] for row in read_table(folder, "main")][:-1] == [
         "Baseline",

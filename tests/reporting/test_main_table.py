@@ -51,7 +51,9 @@ def test_it_says_what_won_by_how_much_and_at_what_cost(tmp_path):
         == "Product of experts (alpha 0.5) scores highest on hans:test: 75.00, which is 25.00 points above Baseline."
     )
     assert noise.startswith("That is more than seed noise (corrected p")
-    assert cost == "In domain, it costs 2.50 points on snli:test, which is not clearly more than noise."
+    assert cost.startswith(
+        "In domain, Product of experts (alpha 0.5) costs 2.50 points on snli:test, which is not clearly"
+    )
     assert picked == "Product of experts (alpha 0.5) was selected among 2 settings on snli:dev."
     assert all(section.folded for section in report.sections)
 
@@ -74,6 +76,12 @@ def test_the_main_table_has_the_selected_setting_and_not_the_best_on_a_test_set(
         "Non-entailed: lexical overlap": 100,
         "Non-entailed: subsequence": pytest.approx(100 * (13 + 15 + 16) / 90),
     }
+
+
+def test_a_long_name_breaks_at_its_marks_in_latex(tmp_path):
+    folder = make_run(tmp_path, [BASELINE], snli_inputs(test=[dataset("mine.csv#test#sample#hard_hypothesis")]))
+    write_report(folder)
+    assert all(word in (tmp_path / "report/main.tex").read_text() for word in ("sample", "hard", "hypothesis"))
 
 
 def test_one_seed_is_never_more_than_noise(tmp_path):

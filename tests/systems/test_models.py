@@ -149,3 +149,11 @@ def test_a_published_checkpoint_scores_as_in_transformers(reference_dir, tmp_pat
     assert main(["evaluate", f"--model=cross-encoder/{name}", f"--data={data}", "--json"]) == 0
     (row,) = json.loads(capsys.readouterr().out)["rows"]
     assert round(row["accuracy"], 2) == accuracy
+
+
+def test_a_checkpoint_is_scored_on_the_very_pairs_of_a_run_or_on_a_sample(scored, finished_run):
+    own = {row["data"]: row["fingerprint"] for row in read_rows(finished_run) if "test" in row["roles"]}
+    rows = rnli_jax.evaluate(model="./tiny", data=str(finished_run))["rows"]
+    assert {row["data"]: row["fingerprint"] for row in rows} == own
+    (row,) = rnli_jax.evaluate(model="./tiny", data="all.jsonl", sample=10)["rows"]
+    assert (row["data"], row["n"]) == ("all.jsonl#sample", 10)

@@ -28,6 +28,11 @@ def _kept_head(source: PretrainedEncoder, settings: Settings, classes: Sequence[
         console.warn(
             f"{afresh} its config.json names no labels. {order_advice(source.name, source.outputs)} to keep it."
         )
+    elif -1 in rows and source.outputs == len(classes):
+        console.warn(
+            f"{afresh} its labels are {'/'.join(source.classes)}, and the data's are {'/'.join(classes)}. If they mean "
+            "the same, keep it by renaming the data's after its file's name, as in :labels=OLD=NEW/OLD=NEW."
+        )
     elif -1 in rows:
         theirs = f"its labels are {'/'.join(source.classes)}" if source.classes else f"its size is {source.outputs}"
         console.note(f"{afresh} {theirs}, and the data's labels are {'/'.join(classes)}.")

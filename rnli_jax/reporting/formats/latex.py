@@ -75,7 +75,15 @@ def _paragraph(text: str) -> str:
 
 
 def _broken(text: str, longest: int) -> list[str]:
-    return list(map(_escaped, textwrap.wrap(printable(text), longest, break_on_hyphens=False) or [""]))
+    """Lines end at spaces. A name too long for a line, such as `mine#test#hard_overlap`, breaks at its marks."""
+    lines: list[str] = []
+    for word in printable(text).split():
+        for place, part in enumerate(re.split(r"(?=[#_:+/])", word) if len(word) > longest else [word]):
+            if lines and len(longer := lines[-1] + " " * (place == 0) + part) <= longest:
+                lines[-1] = longer
+            else:
+                lines += textwrap.wrap(part, longest, break_on_hyphens=False)
+    return list(map(_escaped, lines or [""]))
 
 
 def _stacked(lines: Sequence[str], alignment: str, anchor: str = "t") -> str:

@@ -32,7 +32,7 @@ def sentences(board: Scoreboard) -> list[str]:
     return [
         _lead(best, other, sets, is_next=not baselines),
         *noise({test.label: found[test] for test in sets if test in found}),
-        *(cost(test.label, found[test]) for test in found if test in board.in_domain and test not in sets),
+        *(cost(test.label, found[test], ranked[0]) for test in found if test in board.in_domain and test not in sets),
         *best_of(len(ranked) - board.has_baseline),
         *_runner_up(board, ranked, sets, other),
         *_left_out(board, ranked),
@@ -97,13 +97,13 @@ def _verdict(found: Difference) -> str:
     return "more than seed noise" if found.significant else "not clearly more than noise"
 
 
-def cost(label: str, found: Difference) -> str:
-    """What the system that was just named loses on an in-domain set."""
+def cost(label: str, found: Difference, title: str) -> str:
+    """What a system loses on an in-domain set."""
     verdict = f", which is {_verdict(found)}" * found.testable
     if found.points < 0:
-        return f"In domain, it costs {-found.points:.2f} points on {label}{verdict}."
+        return f"In domain, {title} costs {-found.points:.2f} points on {label}{verdict}."
     gain = f": it gains {found.points:.2f} points{verdict}" * (found.points > 0)
-    return f"In domain, it costs nothing on {label}{gain}."
+    return f"In domain, {title} costs nothing on {label}{gain}."
 
 
 def best_of(count: int) -> Iterator[str]:

@@ -167,7 +167,7 @@ def _opening(
         f"{abs(gain.points):.2f} points {'below' if gain.points < 0 else 'above'} the baseline."
     )
     yield from opening.noise({setup.hard.label: gain})
-    yield opening.cost(setup.source.label, loss)
+    yield opening.cost(setup.source.label, loss, method.title)
     yield from opening.best_of(len(selected))
 
 

@@ -58,9 +58,9 @@ def _opening(run: FinishedRun, tested: Comparisons, source: ScoredSet | None) ->
     margins = {method: tested.against(method, BASELINE) for method in tested.methods}
     means = {method: statistics.fmean(each.points for each in found.values()) for method, found in margins.items()}
     best = max(means, key=means.__getitem__)
-    targets = counted(len(margins[best]), "target")
+    targets, has_won = counted(len(margins[best]), "target"), len(means) > 1 and round(means[best], 2) > 0
     yield (
-        f"{best.title} {'transfers best: it ' * (len(means) > 1)}is {abs(means[best]):.2f} points "
+        f"{best.title} {'transfers best: it ' * has_won}is {abs(means[best]):.2f} points "
         f"{'below' if means[best] < 0 else 'above'} the baseline, as a mean over {targets}."
     )
     yield from opening.noise({test.label: found for test, found in margins[best].items()})
