@@ -16,7 +16,7 @@ from rnli_jax.util import cli
 @pytest.mark.parametrize(
     ("program", "command", "named"),
     [
-        (main, "report --workdir A --workdir B", "--workdir is given twice, as 'A' and as 'B'"),
+        (main, "status --workdir A --workdir B", "--workdir is given twice, as 'A' and as 'B'"),
         (main, "predict --workdir A --data a.csv --data=b.csv", "--data is given twice"),
         (main, "probe --workdir A --pairs 50000 --pairs 10", "--pairs is given twice"),
         (main, "data demo --to-tfds A --to-tfds B", "--to-tfds is given twice"),

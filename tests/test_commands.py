@@ -124,9 +124,11 @@ def test_a_sweep_s_member_is_chosen_and_named(sweep_run, capsys):
     assert "one of the run's test sets" in capsys.readouterr().err
     assert rnli_jax.load(sweep_run, member=2).member == rnli_jax.load(sweep_run, member="seed=2").member
     assert "using member 2 (" in capsys.readouterr().err
-    for member, matches in [("3", 0), ("method.beta=0.8", 3)]:
-        with pytest.raises(UserError, match=f"fits {matches} members"):
-            rnli_jax.load(sweep_run, member=member)
+    assert rnli_jax.load(sweep_run, member="method.beta=0.8").member == _best_on(sweep_run, "demo:dev")["member"]
+    with pytest.raises(UserError, match="fits 0 members"):
+        rnli_jax.load(sweep_run, member="3")
+    with pytest.raises(UserError, match="fits 3 members"):
+        rnli_jax.evaluate(sweep_run, data="demo:test", member="method.beta=0.8")
 
 
 def test_a_key_given_twice_in_member_is_refused(sweep_run):

@@ -27,8 +27,12 @@ SETTINGS = {"model.knowledge": ("attention", "composition", "pooling"), "method.
 CHEAP = {"transformer": {"model.train_layers": 1, "model.lora_rank": 8}}
 
 
+# Each varies one that the quick tests have, and is trained only with the slow ones.
+VARIANTS = (*CHEAP, "hbmp", "bilstm_max", "kim", "esim_elmo")
+
+
 def _model(name):
-    return pytest.param(name, marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name in CHEAP)])
+    return pytest.param(name, marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name in VARIANTS)])
 
 
 @pytest.fixture(scope="module", params=list(map(_model, MODELS)))

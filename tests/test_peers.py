@@ -106,6 +106,7 @@ def _tuned_tree(peer, weights):
     return {"model": jax.tree.map(lambda weight: weight.detach().numpy().copy(), tree)}
 
 
+@pytest.mark.slow
 @pytest.mark.optimized
 @pytest.mark.parametrize(
     ("model", "classifier", "activation"), [("hbmp", (7, 7), "leaky_relu"), ("esim", (7,), "tanh")]

@@ -84,6 +84,7 @@ def test_bad_requests_are_refused(workdir, capsys, flags, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_short_fits")
 def test_data_that_changed_or_moved_must_be_named(tmp_path, capsys):
     pairs = [(f"premise {row}", f"word{row % 2}", ("entailment", "not_entailment")[row % 2]) for row in range(200)]

@@ -74,7 +74,7 @@ def test_a_bad_shard_is_refused(text):
 def test_shares_cover_the_sweep_once_and_keep_a_member_with_its_source(drawn, total):
     parents = [parent % index if parent is not None and index else None for index, (_, parent) in enumerate(drawn)]
     members = [
-        {"model.hidden": hidden, "train.init_from": "" if parent is None else f"#{parent}"}
+        {"method.name": "baseline", "model.hidden": hidden, "train.init_from": "" if parent is None else f"#{parent}"}
         for (hidden, _), parent in zip(drawn, parents, strict=True)
     ]
     shares = [planning.share(members, Shard(number, total)) for number in range(total)]
