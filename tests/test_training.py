@@ -146,7 +146,6 @@ def test_a_paper_run_on_a_cpu_warns_with_its_time_before_it_needs_the_vectors(tm
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 @pytest.mark.optimized
 @pytest.mark.parametrize(("name", "low", "high"), [("baseline", 0, 50), ("method1", 80, 100), ("method2", 80, 100)])
 def test_the_methods_remove_the_demo_s_bias(name, low, high, tmp_path, capsys):
