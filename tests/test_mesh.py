@@ -79,7 +79,8 @@ def test_a_run_moves_from_one_device_to_three_and_back(finished_run, tmp_path):
         *(
             pytest.param(BAG, method, id=f"batched-{method}", marks=[pytest.mark.slow] * (method != "method1"))
             for method in METHODS
-            if method not in ("poe", "focal")  # they ask nothing of a mesh that learned_mixin does not
+            # The first two ask nothing of a mesh that learned_mixin does not. The third cannot be given more epochs.
+            if method not in ("poe", "focal", "conf_reg")
         ),
         pytest.param(LARGE, "method2", id="in turn-method2", marks=pytest.mark.slow),
     ],

@@ -14,20 +14,24 @@ from scipy import optimize, special
 from rnli_jax.data.labels import Labelled, class_map, scoring_space, to_classes
 from rnli_jax.evaluation.metrics import macro_f1
 
+_COLD = 0.01
 _LEAST_GAIN = 1e-12
 _LEAST_GAP = 1e-9
 
 
 def matching_offsets(logits: NDArray[np.floating], other: NDArray[np.floating]) -> NDArray[np.float64]:
-    """The offsets with which each class has the mean probability that it has under the `other` logits."""
-    wanted = special.softmax(other.astype(np.float64), axis=1).mean(axis=0)
+    """The offsets with which each class is predicted about as often as the `other` logits predict it."""
+    wanted = np.bincount(other.argmax(axis=1), minlength=other.shape[1]) / len(other)
+    # Cold enough for a softmax to be nearly an argmax, and warm enough to have a gradient.
+    temperature = _COLD * float(np.ptp(logits, axis=1).mean()) or 1.0
+    logits = logits.astype(np.float64) / temperature
 
     def convex(offsets: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        """Its gradient is the difference between the two means."""
+        """Its gradient is the difference between the two sets of shares."""
         value = special.logsumexp(logits + offsets, axis=1).mean() - wanted @ offsets
         return value, special.softmax(logits + offsets, axis=1).mean(axis=0) - wanted
 
-    return optimize.minimize(convex, np.zeros(len(wanted)), jac=True, method="L-BFGS-B").x
+    return temperature * optimize.minimize(convex, np.zeros(len(wanted)), jac=True, method="L-BFGS-B").x
 
 
 def tune_offsets(

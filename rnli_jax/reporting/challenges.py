@@ -24,8 +24,8 @@ from rnli_jax.reporting.titles import whole
 from rnli_jax.util.wording import counted
 
 _SHIFT_NOTE = (
-    "Label shift is a control: the baseline's gain if its logits are only shifted, so that on the dev set it gives "
-    "each label as much probability as the method does. That part of a gain needs no debiasing."
+    "Label shift is a control: the baseline's gain if its logits are only shifted, so that on the dev set it "
+    "predicts each label as often as the method does. That part of a gain needs no debiasing."
 )
 
 # The published accuracy of a setting on a set, if there is one.
@@ -137,9 +137,16 @@ class Outcome:
     def sentences(self) -> list[str]:
         return [each for task in self.tasks for each in self._sentences(task)]
 
+    def _merit(self, task: Task, title: str) -> tuple[bool, bool, float]:
+        """A model that has collapsed to one answer may top a skewed challenge set, but must not lead the report."""
+        home, lead = (self._result(title, test).score for test in (task.home, task.challenges[0]))
+        gain = self._difference(title, task.challenges[0])
+        is_sound = not (home.one_class or lead.one_class or lead.diverged)
+        return is_sound, gain is not None and cells.verdict(gain) == cells.GAIN, lead.mean()
+
     def _sentences(self, task: Task) -> Iterator[str]:
         lead, others = task.challenges[0], task.debiased
-        best = max(others, key=lambda title: self._result(title, lead).score.mean())
+        best = max(others, key=lambda title: self._merit(task, title))
         before, after = (
             self.run.score(each, lead).mean() for each in (task.baseline_of(best), task.rows[best].members)
         )
@@ -148,7 +155,8 @@ class Outcome:
             yield f"On {lead}, {best} ties with the plain loss, at {after:.2f}."
         else:
             yield f"On {lead}, {best} {change} against the plain loss: from {before:.2f} to {after:.2f}."
-        yield from opening.best_of(len(others))
+        if len(others) > 1:
+            yield f"It was singled out from {len(others)} rows by their test scores, which flatters it."
         if (gain := self._difference(best, lead)) and (cost := self._difference(best, task.home)):
             yield from opening.noise({lead.label: gain})
             yield opening.cost(task.home.label, cost, best)

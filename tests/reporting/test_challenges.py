@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import special
 
 from rnli_jax.config import grid
 from rnli_jax.data.inputs import Inputs
@@ -74,10 +73,11 @@ def test_a_gain_from_predicting_one_label_less_often_is_all_put_down_to_label_sh
     assert "would give +66.67 on hans:test" in text
 
 
-def test_matching_offsets_match_the_mean_probabilities():
+def test_matching_offsets_match_how_often_each_class_is_predicted():
     ours, theirs = np.random.default_rng(0).normal([[[0, 0, 0]], [[2, -1, 0]]], 3, (2, 200, 3))
-    means = (special.softmax(each, axis=1).mean(axis=0) for each in (ours + matching_offsets(ours, theirs), theirs))
-    np.testing.assert_allclose(*means, atol=1e-4)
+    # The other model is far less confident, which must make no difference.
+    shifted = ours + matching_offsets(ours, theirs / 100)
+    np.testing.assert_allclose(*(np.bincount(each.argmax(axis=1)) for each in (shifted, theirs)), atol=2)
 
 
 def test_the_benchmark_has_one_row_for_the_known_bias_of_every_task_and_the_published_figures(tmp_path):
@@ -93,6 +93,16 @@ def test_the_benchmark_has_one_row_for_the_known_bias_of_every_task_and_the_publ
     assert (float(rows[1]["hans:test"]), float(rows[1]["fever_symmetric:test"])) == (70, 50)
     table = read_table(folder, "challenge-fever-symmetric-test")
     assert [float(row["fever_symmetric:test: Published"]) for row in table] == [55.7, 60.6, 58.5]
+
+
+def test_a_model_that_gives_one_answer_does_not_lead(tmp_path):
+    def logits(settings, data):
+        if settings["method.bias"] == "weak":
+            return np.tile(np.float32([1, 0, 0]), (len(data), 1))
+        return answering(data, 20 + 10 * settings["method.alpha"])
+
+    _, text = _run(tmp_path, "debiasing", [BASELINE, *_poe("weak"), *_poe("overlap")], logits)
+    assert "On hans:test, Product of experts, known bias gains 10.00" in text
 
 
 def test_without_a_finished_method_the_report_says_so(tmp_path):
@@ -128,7 +138,7 @@ def test_each_row_is_compared_with_its_own_baseline(tmp_path):
         )
 
     _, text = _run(tmp_path, "debiasing", grid({"model.hidden": [8, 16]}, over=[BASELINE, *_poe("overlap")]), logits)
-    assert "gains 30.00 points against the plain loss: from 40.00 to 70.00. It is the best of 2" in text
+    assert "gains 30.00 points against the plain loss: from 40.00 to 70.00. It was singled out from 2 rows" in text
 
 
 def test_naming_a_training_set_of_the_benchmark_runs_that_task():
