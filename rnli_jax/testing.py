@@ -1,5 +1,6 @@
 """The checks that every model, method and bias model must pass, for ours and for a user's own."""
 
+import dataclasses
 import functools
 import json
 import tempfile
@@ -62,7 +63,10 @@ class Trial:
         config.update_from_flattened_dict({key: str(path) for key, path in files.items()})
         train(config, self.workdir, sweep=[{**_SETTINGS, **named, **overrides}])
         self.run, self.dataset = StoredRun(self.workdir), load_labelled(str(files["data.train"]))
-        self.block = Block(self.run.record.members, _LABELS, self.run.encode(self.dataset, 0))
+        block = Block(self.run.record.members, _LABELS, self.run.encode(self.dataset, 0))
+        # Any will do for a teacher or a fixed bias model, but uniform ones would hide what a method does with them.
+        fixed = {role: rng.random((_PAIRS, len(_LABELS)), np.float32) for role in block.learner.method.fixed_logits}
+        self.block = dataclasses.replace(block, fixed=fixed)
         self.batch = self.block.batcher.batch(np.arange(_PAIRS), 0)._replace(mask=np.arange(_PAIRS) < _REAL_ROWS)
 
     def probabilities(self, pairs: Sequence[Sequence[str]]) -> np.ndarray:

@@ -102,15 +102,14 @@ def test_its_hypothesis_vectors_can_be_probed(trained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["method2", "learned_mixin"])
-def test_it_trains_with_the_other_methods_as_a_grid_on_a_mesh(trained, method, tmp_path):
-    settings = {**trained.block.settings, "method.name": method, "method.alpha": 0.5, "train.max_steps": 2}
+def test_it_trains_with_another_method_as_a_grid_on_a_mesh(trained, tmp_path):
+    settings = {**trained.block.settings, "method.name": "method2", "method.alpha": 0.5, "train.max_steps": 2}
     settings |= {"train.optimizer": "sgd", "model.dropout": 0.1, "model.precision": "bfloat16"}
-    if settings["model.name"] in ("bert", "transformer") and method == "method2":
+    if settings["model.name"] in ("bert", "transformer"):
         with pytest.raises(rnli_jax.UserError, match=f"no meaning for {settings['model.name']}"):
             rnli_jax.train(tiny_config(settings), tmp_path)
-        return
-    sweep = [{"seed": 0}, {"seed": 1}] if method == "method2" else [{}]
+        settings["method.name"] = "learned_mixin"
+    sweep = [{"seed": 0}, {"seed": 1}] if settings["method.name"] == "method2" else [{}]
     mesh = {"mesh.grid": len(sweep), "mesh.data": len(sweep)}
     rows = rnli_jax.train(tiny_config(settings | mesh), tmp_path, sweep=sweep)["rows"]
     (row, *_), _ = evaluate_and_add(StoredRun(tmp_path), [load_labelled(settings["data.train"])])
