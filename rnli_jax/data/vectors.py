@@ -21,7 +21,7 @@ from rnli_jax.data.files import TextFile, reporting_faults, text_file
 from rnli_jax.data.mirror import local_file
 from rnli_jax.data.vector_files import read_vectors
 from rnli_jax.util import console
-from rnli_jax.util.errors import UserError
+from rnli_jax.util.errors import AbsentData, UserError
 
 NAMED_VECTORS = {
     # The checksum is known only for Stanford's archive. The same vectors, zipped again, would have another.
@@ -59,7 +59,11 @@ def open_vectors(spec: str) -> Vectors:
     if spec.startswith("random:"):
         return _RandomVectors(_parse_dim(spec))
     if spec in NAMED_VECTORS:
-        return _open_file(find_published(NAMED_VECTORS[spec], "vectors", f"{spec}.txt", f"{spec}.txt.gz"), spec)
+        try:
+            published = find_published(NAMED_VECTORS[spec], "vectors", f"{spec}.txt", f"{spec}.txt.gz")
+        except AbsentData as error:
+            raise AbsentData(f"{error} For a new run, data.vectors can name another file, or random:300.") from error
+        return _open_file(published, spec)
     path = storage.locate(spec)
     with reporting_faults(path):
         if not spec or not path.exists():

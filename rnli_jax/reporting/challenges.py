@@ -168,6 +168,8 @@ class Outcome:
 
     def _table(self, task: Task, challenge: ScoredSet, published: Published | None, notes: Sequence[str]) -> Table:
         sets, rows = (task.home, challenge), []
+        if published and all(published(each.members, test) is None for each in task.rows.values() for test in sets):
+            published, notes = None, ()
         for title, picked in task.rows.items():
             row = [Cell(title)]
             for test in sets:

@@ -126,7 +126,9 @@ class RunFolder:
 
     def read_record(self) -> Record:
         if not self._has(self._record.name):
-            raise UserError(f"{self} is not a run folder: there is no {self._record}.")
+            raise UserError(
+                f"{self} is not a run folder: there is no {self._record}. A new run writes it once its data is read."
+            )
         content = storage.read_json(self._record)
         try:
             return Record.from_json(content)

@@ -209,3 +209,9 @@ def test_real_vectors_are_read(reference_dir):
     matrix, found = table.lookup(["N'T", "woman"])
     assert (table.dim, found.all()) == (300, True)
     np.testing.assert_allclose(matrix[0, :3], [-0.13, 0.278, -0.242], rtol=1e-6)
+
+
+def test_absent_published_vectors_name_the_key_that_chooses_others(monkeypatch, tmp_path):
+    monkeypatch.setenv("RNLI_DATA_DIR", str(tmp_path))
+    with pytest.raises(UserError, match=r"glove\.840B\.300d\.zip is missing.*data\.vectors can name"):
+        open_vectors("glove.840B.300d")

@@ -146,3 +146,12 @@ def test_naming_a_training_set_of_the_benchmark_runs_that_task():
     assert (len(members), {each["data.test"] for each in members}) == (33, {("qqp:dev", "paws_qqp")})
     own = members_of("debiasing:small", {"data.train": "mine.csv"})
     assert (len(own), {each["data.hard"] for each in own}) == (48, {("overlap", "hypothesis")})
+
+
+def test_there_is_no_published_column_where_nothing_was_published(tmp_path):
+    inputs = Inputs(MNLI.train, MNLI.dev, [], [dataset("mine"), dataset("mine#hard_overlap")])
+    sweep = grid({"seed": [0, 1]}, over=[BASELINE, *_poe("overlap")])
+    folder = make_run(tmp_path, sweep, lambda _: inputs, _logits, config={"report.study": "debiasing"})
+    text = flat(write_report(folder))
+    assert "The gain on mine#hard_overlap" in text
+    assert "Published" not in text
