@@ -152,6 +152,7 @@ def test_a_fixed_model_is_fitted_once_on_the_training_pairs_and_every_method_wor
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_the_weak_model_removes_a_cue_that_needs_both_sentences(tmp_path):
     config = rnli_jax.config.defaults("demo")
     config.update_from_flattened_dict({"data.train": "demo:train_paired", "train.dev_epochs": 16, "mesh.data": 1})
