@@ -1,8 +1,5 @@
 """`format-1-adapters.tar.xz` holds a tiny random DeBERTa-v3, and a run of `COMMAND` that tuned it for one epoch."""
 
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -10,6 +7,7 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.main import main
 from rnli_jax.runs import predictions
+from tests.releases.archives import unpack
 
 COMMAND = (
     "--config transformer --config.model.pretrained=./checkpoint --config.model.train_layers=2 "
@@ -21,9 +19,7 @@ COMMAND = (
 
 @pytest.fixture(autouse=True)
 def unpacked(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-1-adapters.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(unpack("format-1-adapters", tmp_path))
 
 
 def test_a_tuned_deberta_gives_the_logits_that_it_stored():

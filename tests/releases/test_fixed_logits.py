@@ -3,9 +3,6 @@
 It has a weak model and a teacher, and its sweep grew from one method to two. Never regenerate it.
 """
 
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -14,6 +11,7 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.main import main
 from rnli_jax.runs import predictions
+from tests.releases.archives import unpack
 from tests.support import contents
 
 COMMAND = (
@@ -26,9 +24,7 @@ COMMAND = (
 
 @pytest.fixture(autouse=True)
 def unpacked(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-1-fixed.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(unpack("format-1-fixed", tmp_path))
 
 
 @pytest.mark.parametrize("member", [0, 1])

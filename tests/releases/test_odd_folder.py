@@ -3,9 +3,6 @@
 Orbax then merged no part of a checkpoint, and that release could not read its own run. Never regenerate it.
 """
 
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -15,14 +12,14 @@ from rnli_jax.data.inputs import load_labelled
 from rnli_jax.evaluation.stored import StoredRun
 from rnli_jax.main import main
 from rnli_jax.runs import predictions
+from tests.releases.archives import unpack
 from tests.releases.commands import flags
 from tests.support import contents, metrics
 
 
 @pytest.fixture
 def workdir(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1-odd-folder.tar.xz")) as archive:
-        archive.extractall(tmp_path / "run[1]", filter="data")
+    unpack("format-1-odd-folder", tmp_path / "run[1]")
     assert not list(tmp_path.glob("*/blocks/0/checkpoints/*/*/manifest.ocdbt"))
     return tmp_path / "run[1]"
 

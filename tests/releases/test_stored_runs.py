@@ -7,7 +7,6 @@ checkpoint. All are without their report, and have Orbax's `commit_success.txt` 
 import dataclasses
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +29,7 @@ from rnli_jax.runs import predictions
 from rnli_jax.runs.folder import RunFolder
 from rnli_jax.runs.migrations import as_started
 from rnli_jax.runs.record import Record
+from tests.releases.archives import unpack
 from tests.releases.commands import FORMER_DEFAULTS, RUNS
 from tests.support import contents, metrics, read_rows, tiny_config
 
@@ -46,9 +46,7 @@ def workdir(tmp_path):
 def model_run(name, tmp_path, request):
     if name == "kim":
         request.getfixturevalue("wordnet")
-    with tarfile.open(HERE / f"format-1-models/{name}.tar.xz") as archive:
-        archive.extractall(tmp_path / "run", filter="data")
-    return tmp_path / "run"
+    return unpack(f"format-1-models/{name}", tmp_path / "run")
 
 
 def test_its_weights_give_its_scores_and_its_report_is_written(workdir, capsys):
@@ -95,9 +93,7 @@ def test_every_model_is_reported_with_intervals_that_allow_for_shared_hypotheses
 
 @pytest.fixture
 def former(tmp_path, monkeypatch):
-    with tarfile.open(HERE / "format-1-defaults.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(unpack("format-1-defaults", tmp_path))
 
 
 def accuracies(workdir):

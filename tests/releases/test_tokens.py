@@ -1,7 +1,6 @@
 """A run of format 1 keeps its tokenizer. `commands.py` describes it; its `run.json` names its vectors relatively."""
 
 import json
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from rnli_jax.data import format1, splits
 from rnli_jax.main import main
 from rnli_jax.runs.folder import RunFolder
+from tests.releases.archives import unpack
 from tests.releases.commands import TOKENS_USES
 from tests.support import read_rows
 
@@ -17,9 +17,7 @@ pytestmark = pytest.mark.usefixtures("drawn")
 
 @pytest.fixture
 def expected(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-1-tokens.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(unpack("format-1-tokens", tmp_path))
     return json.loads(Path("expected.json").read_text())
 
 
