@@ -3,6 +3,8 @@
 It has a weak model and a teacher, and its sweep grew from one method to two. Never regenerate it.
 """
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -38,8 +40,10 @@ def test_it_gives_the_logits_that_it_stored(member):
 @pytest.mark.slow
 def test_it_grows_without_fitting_its_weak_model_or_teacher_again(drawn):
     fixed, before = contents("run/fixed"), rnli_jax.status("run")["members"]
+    written = {path: path.stat().st_mtime_ns for path in Path("run/fixed").iterdir()}  # a refit may give the same bytes
     assert main([*COMMAND.split(), "--sweep", "seed=0,1"]) == 0
     after = rnli_jax.status("run")["members"]
     assert [member["state"] for member in after] == ["finished"] * 4
     assert [member["best_dev"] for member in after[:2]] == [member["best_dev"] for member in before]
     assert contents("run/fixed") == fixed
+    assert {path: path.stat().st_mtime_ns for path in written} == written
